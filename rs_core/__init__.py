@@ -1,0 +1,1 @@
+"""What both models use: array operations, layers, the trainer and weight loading."""

@@ -1,0 +1,1 @@
+"""Flax layers that compute what their PyTorch namesakes do."""

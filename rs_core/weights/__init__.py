@@ -1,0 +1,1 @@
+"""Reading PyTorch weights without PyTorch."""

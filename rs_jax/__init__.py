@@ -1,0 +1,1 @@
+"""Oriented object detection and visual grounding in radar and aerial images."""
