@@ -1,6 +1,6 @@
 """What every label reader returns, whatever the format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,8 @@ class LabelledImage:
         classes: N class names.
         difficult: [N] booleans.
         gsd: Metres per pixel, where the label file states it.
+        source: The label file.
+        skipped: The classes of the objects that were reported and left out.
     """
 
     name: str
@@ -25,6 +27,8 @@ class LabelledImage:
     classes: tuple[str, ...]
     difficult: np.ndarray
     gsd: float | None = None
+    source: Path | None = None
+    skipped: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Phrase:
     image: Path
     text: str
     box: tuple[float, float, float, float]
+    source: Path | None = field(default=None, compare=False)
+    line: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -51,10 +57,18 @@ class Problem:
 
 @dataclass(frozen=True)
 class Dataset[Record: (LabelledImage, Phrase)]:
-    """A folder of labels as it was found. Data that names no splits is all in `train`."""
+    """A folder of labels as it was found. Data that names no splits is all in `train`.
+
+    Attributes:
+        splits: A record may be in several, such as `test` and `test_inshore`.
+        unlabelled: Images with no labels. They are in no split.
+        without_image: By split, phrases whose image is missing. They are not in `splits`.
+    """
 
     root: Path
     format: str
     splits: dict[str, list[Record]]
     problems: list[Problem]
     class_names: tuple[str, ...] = ()
+    unlabelled: tuple[Path, ...] = ()
+    without_image: dict[str, list[Phrase]] = field(default_factory=dict)

@@ -1,0 +1,109 @@
+"""Reading label files as text, within the stated limits."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+from input_pipeline.readers.problems import BadLabel
+
+SEPARATOR = re.compile(r"[\s,;]+")
+MAX_LINE_CHARACTERS = 1_000_000
+_HEAD_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The most that one label file may hold."""
+
+    megabytes: int
+    objects: int
+
+    def check_size(self, path: Path) -> None:
+        if (size := path.stat().st_size) > self.megabytes * 10**6:
+            raise BadLabel(
+                f"{size / 1e6:,.0f} MB is over the limit of {self.megabytes:,} MB; split the file"
+            )
+
+    def check_count(self, count: int) -> None:
+        if count > self.objects:
+            raise BadLabel(f"holds more than the limit of {self.objects:,} objects; split the file")
+
+
+# DOTA's most crowded scene has under 30,000 objects, and all of v2.0 under 2 million.
+ONE_IMAGE = Limit(megabytes=32, objects=200_000)
+MANY_IMAGES = Limit(megabytes=1000, objects=3_000_000)
+
+
+@contextmanager
+def opened(path: Path, limit: Limit) -> Iterator[TextIO]:
+    """Opens a UTF-8 file, with or without a BOM, whose lines may end in any way."""
+    limit.check_size(path)
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise BadLabel("is not UTF-8 text; save it again as UTF-8") from None
+
+
+def rows(path: Path, limit: Limit) -> Iterator[tuple[int, str]]:
+    """Yields the number and stripped text of each line that is not blank or a # comment."""
+    with opened(path, limit) as file:
+        if path.stat().st_size > limit.objects:  # Counting first refuses a long file at once.
+            limit.check_count(sum(1 for _ in _filled_lines(file)))
+            file.seek(0)
+        yield from _filled_lines(file)
+
+
+def _filled_lines(file: TextIO) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise BadLabel(f"is over the limit of {MAX_LINE_CHARACTERS:,} characters", number)
+        if (row := line.strip()) and not row.startswith("#"):
+            yield number, row
+
+
+def head(path: Path, size: int = _HEAD_BYTES) -> str:
+    """The start of a file, to tell its format by. It never fails: the reader reports faults."""
+    try:
+        with path.open("rb") as file:
+            # Without its zero bytes a UTF-16 file is still recognised, and then explained.
+            return file.read(size).replace(b"\0", b"").decode("utf-8-sig", errors="ignore")
+    except OSError:
+        return ""
+
+
+def parse_json(text: str, first_line: int = 1) -> Any:
+    """Parses JSON that starts on `first_line` of its file."""
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise BadLabel(f"is not valid JSON: {error.msg} at column {error.colno}", line) from None
+    except (RecursionError, ValueError):
+        raise BadLabel("is not valid JSON: it is nested too deeply, or a number is huge") from None
+
+
+def number(value: Any, what: str = "a coordinate") -> float:
+    """A float from a number or its text. NaN passes: such a box is reported later."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise BadLabel(f"{what} must be a number, not {excerpt(value)}") from None
+
+
+def is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def excerpt(value: Any) -> str:
+    """A user's value, quoted and short enough for a message."""
+    quoted = repr(value)
+    return quoted if len(quoted) <= 80 else f"{quoted[:77]}..."
