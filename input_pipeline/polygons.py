@@ -4,6 +4,7 @@ A box is (cx, cy, w, h, angle) in pixels and radians, with y down and the angle 
 """
 
 import numpy as np
+import shapely
 from numpy.typing import ArrayLike
 
 _CORNER_SIGNS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
@@ -44,6 +45,16 @@ def boxes_to_polygons(boxes: ArrayLike) -> np.ndarray:
     """[N, 5] boxes as [N, 4, 2] corners, clockwise on screen from the box's own top left."""
     rows = np.asarray(boxes, np.float64).reshape(-1, 1, 5)
     return rows[..., :2] + _turn(_CORNER_SIGNS * rows[..., 2:4] / 2, rows[..., 4])
+
+
+def enclosing_rectangle(points: np.ndarray) -> np.ndarray:
+    """[4, 2] corners of the least-area rectangle around [P, 2] points; NaN if any is not finite."""
+    if not np.isfinite(points).all():
+        return np.full((4, 2), np.nan)
+    # About the first point, as GEOS loses precision far from the origin.
+    outline = shapely.linestrings(np.concatenate([points, points[:1]]) - points[0])
+    corners = shapely.get_coordinates(shapely.oriented_envelope(outline))
+    return np.resize(corners, (4, 2)) + points[0]  # A line or a point repeats, and has no area.
 
 
 def untangled(polygons: ArrayLike) -> np.ndarray:

@@ -7,15 +7,30 @@ A format is a module with `find(folder)`, which lists its label files there, and
 from pathlib import Path
 from types import ModuleType
 
-from input_pipeline.readers import dota, phrase_tables, voc
+from input_pipeline.readers import (
+    coco,
+    dior_rsvg,
+    dota,
+    phrase_tables,
+    transvg,
+    vector,
+    vector_phrases,
+    voc,
+    yolo,
+)
 from input_pipeline.readers.folder import Folder
 from input_pipeline.readers.objects import detection_dataset
 from input_pipeline.readers.options import ReadOptions
 from input_pipeline.records import Dataset, LabelledImage, Phrase
 from rs_core.errors import UserError
 
-_DETECTION = {"dota": dota, "voc": voc}
-_GROUNDING = {"phrases": phrase_tables}
+_DETECTION = {"dota": dota, "yolo": yolo, "voc": voc, "coco": coco, "vector": vector}
+_GROUNDING = {
+    "phrases": phrase_tables,
+    "transvg": transvg,
+    "dior_rsvg": dior_rsvg,
+    "vector_phrases": vector_phrases,
+}
 _FORMATS = _DETECTION | _GROUNDING
 _DEFAULTS = ReadOptions()
 

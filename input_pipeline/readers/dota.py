@@ -9,30 +9,28 @@ from input_pipeline.readers.folder import Folder, in_label_folder
 from input_pipeline.readers.objects import Draft, Reading
 from input_pipeline.readers.options import ReadOptions
 from input_pipeline.readers.problems import BadLabel, noting
-from input_pipeline.readers.split_lists import is_split_list
+from input_pipeline.readers.row_files import row_files
 from rs_core.errors import UserError
 
 _HEADER = re.compile(r"([A-Za-z][A-Za-z _]*):\s*(.*)")
 # The download keeps upright boxes, and headers alone, under the same file names.
 _OTHER_TASK = re.compile(r".*(_hbb|task2.*|reclabeltxt)|meta", re.IGNORECASE)
 _VERSION = re.compile(r"v(1\.0|1\.5|2\.0)", re.IGNORECASE)
-_NOTES = {"classes", "predefined_classes", "labels", "readme", "license", "notes"}
 _ROW = "x1 y1 x2 y2 x3 y3 x4 y4 class [difficult]"
 
 
 def find(folder: Folder) -> list[Path]:
     """Text files with DOTA's rows, and any other that stands where a label file would."""
-    paths = [
-        p for p in label_texts(folder) if not any(map(_OTHER_TASK.fullmatch, folder.folders_of(p)))
-    ]
-    kinds = {path: kind_of_rows(path) for path in paths}
-    if "yolo" in kinds.values() and "dota" not in kinds.values():
-        return []
-    # Empty files alone prove nothing, unless their folder is DOTA's own.
-    if not any(kind or "labeltxt" in path.parent.name.lower() for path, kind in kinds.items()):
-        return []
+    kinds = {
+        path: kind
+        for path, kind in folder.remembered(row_files).items()
+        if not any(map(_OTHER_TASK.fullmatch, folder.folders_of(path)))
+    }
     homes = {path.parent for path, kind in kinds.items() if kind == "dota"}
     others = {path.parent for path, kind in kinds.items() if kind == "yolo"} - homes
+    # Files with no row that can be recognised prove nothing, unless their place does.
+    if not homes and (others or not any(_is_placed_as_dota(path, folder) for path in kinds)):
+        return []
     return [
         path
         for path, kind in kinds.items()
@@ -41,26 +39,8 @@ def find(folder: Folder) -> list[Path]:
     ]
 
 
-def label_texts(folder: Folder) -> list[Path]:
-    """The text files that are not notes, lists of classes or lists of a split's images."""
-    return [
-        path
-        for path in folder.files(".txt")
-        if (path.stem.lower() not in _NOTES or folder.has_image(path.stem))
-        and not is_split_list(path, folder)
-    ]
-
-
-def kind_of_rows(path: Path) -> str | None:
-    """ "dota" or "yolo", by the first row that starts with numbers; None if none does."""
-    for line in text.head(path).splitlines():
-        if line.lower().startswith(("imagesource:", "gsd:")):
-            return "dota"
-        fields = text.SEPARATOR.split(line.strip())
-        if len(fields) >= 5 and all(map(text.is_number, fields[:4])):
-            fractions = all(text.is_number(x) and not abs(float(x)) >= 2 for x in fields[1:])
-            return "yolo" if fractions else "dota"
-    return None
+def _is_placed_as_dota(path: Path, folder: Folder) -> bool:
+    return path == folder.root or path.parent.name.lower() in ("labeltxt", "annfiles")
 
 
 def read(paths: list[Path], folder: Folder, options: ReadOptions) -> Reading:
@@ -71,7 +51,7 @@ def read(paths: list[Path], folder: Folder, options: ReadOptions) -> Reading:
             reading.drafts.append(draft)
             for line, row in text.rows(path, text.ONE_IMAGE):
                 with noting(reading.problems, path, line):
-                    _read_row(row, line, draft)
+                    _read_row(row, line, draft, options)
     return reading
 
 
@@ -89,7 +69,7 @@ def _of_one_version(paths: list[Path], folder: Folder, wanted: float | None) -> 
     return [path for path, v in zip(paths, versions, strict=True) if v == (wanted or present[0])]
 
 
-def _read_row(row: str, line: int, draft: Draft) -> None:
+def _read_row(row: str, line: int, draft: Draft, options: ReadOptions) -> None:
     if header := _HEADER.fullmatch(row):
         # DOTA writes `gsd:null` where it is unknown.
         if header[1].strip().lower() == "gsd" and text.is_number(header[2]):
@@ -98,6 +78,11 @@ def _read_row(row: str, line: int, draft: Draft) -> None:
     fields = text.SEPARATOR.split(row.strip(",;"), maxsplit=8)
     if len(fields) < 9 or not all(map(text.is_number, fields[:8])):
         raise BadLabel(f"expected `{_ROW}`, not {text.excerpt(row)}")
+    if text.is_number(fields[8]) and options.format != "dota":
+        raise BadLabel(
+            "nine numbers may be DOTA's row with a class number last (--set data.format=dota), "
+            "or YOLO's with it first, whose coordinates must be fractions of the image's size"
+        )
     draft.add(map(float, fields[:8]), *_class_and_flag(fields[8]), line)
 
 

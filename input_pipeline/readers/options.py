@@ -18,6 +18,7 @@ class ReadOptions(Settings):
         dota_version: 1.0, 1.5 or 2.0, where the labels of several are unpacked.
         class_field: The attribute of a GeoJSON or GeoPackage that holds the class.
         layer: The layer of a GeoPackage that has several.
+        shared_labels: A map polygon labels every image under it, as with overlapping tiles.
         fine_classes: Names HRSC2016's objects by their `Class_ID`, not all `ship`.
         phrase_set: Which TransVG-style set to read, such as `sarvg` or `unc`.
         box_format: How the four numbers of a phrase's box are meant, if not as is usual.
@@ -29,6 +30,7 @@ class ReadOptions(Settings):
     dota_version: float | None = None
     class_field: str | None = None
     layer: str | None = None
+    shared_labels: bool = False
     fine_classes: bool = False
     phrase_set: str | None = None
     box_format: Literal["xyxy", "xywh"] | None = None

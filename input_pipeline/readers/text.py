@@ -2,6 +2,7 @@
 
 import json
 import re
+import reprlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -87,6 +88,22 @@ def parse_json(text: str, first_line: int = 1) -> Any:
         raise BadLabel("is not valid JSON: it is nested too deeply, or a number is huge") from None
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    """A file that is one JSON object."""
+    with opened(path, MANY_IMAGES) as file:
+        content = parse_json(file.read())
+    if not isinstance(content, dict):
+        raise BadLabel("must be one JSON object, in { and }")
+    return content
+
+
+def as_name(value: Any) -> str:
+    """A field as text: "" for None, and "3" for 3.0, as whole numbers come from a table."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else str(value).strip()
+
+
 def number(value: Any, what: str = "a coordinate") -> float:
     """A float from a number or its text. NaN passes: such a box is reported later."""
     try:
@@ -105,5 +122,4 @@ def is_number(text: str) -> bool:
 
 def excerpt(value: Any) -> str:
     """A user's value, quoted and short enough for a message."""
-    quoted = repr(value)
-    return quoted if len(quoted) <= 80 else f"{quoted[:77]}..."
+    return reprlib.Repr(maxlevel=2, maxlist=8, maxstring=80).repr(value)

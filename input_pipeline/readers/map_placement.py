@@ -1,0 +1,153 @@
+"""Which image each map feature lies on, and where in that image's pixels."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import shapely
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import CRSError
+
+from input_pipeline.decoders import open_decoder
+from input_pipeline.georeference import Georeference, reproject
+from input_pipeline.polygons import enclosing_rectangle
+from input_pipeline.readers import text
+from input_pipeline.readers.folder import Folder, image_stem
+from input_pipeline.readers.map_layers import Layer
+from input_pipeline.readers.options import ReadOptions
+from input_pipeline.readers.problems import BadLabel, problem_at
+from input_pipeline.records import Problem
+from rs_core.errors import UserError
+
+
+@dataclass(frozen=True)
+class Placed:
+    """The features on one image.
+
+    Attributes:
+        image: None where the features name an image that is missing.
+        indices: N positions in the layer.
+        shapes: [N] shapely geometries in pixels; without an image, as in the file.
+    """
+
+    name: str
+    image: Path | None
+    indices: list[int]
+    shapes: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Ground:
+    georeference: Georeference
+    frame: shapely.Polygon  # in pixels
+
+
+class Placer:
+    """Goes by a feature's `image` field, else by the file's stem, else by where it lies."""
+
+    def __init__(self, folder: Folder, options: ReadOptions, problems: list[Problem]) -> None:
+        self._folder, self._options, self._problems = folder, options, problems
+        self._ground = cache(_ground)
+
+    def place(self, layer: Layer, path: Path) -> Iterator[Placed]:
+        named = defaultdict(list)
+        for index, name in enumerate(layer.fields.get("image", [None] * len(layer.ids))):
+            named[text.as_name(name)].append(index)
+        unnamed = named.pop("", [])
+        by_image = defaultdict(list)
+        for name, indices in named.items():
+            if image := self._folder.image_named(name, path):
+                by_image[image] += indices
+            else:
+                yield Placed(image_stem(name), None, indices, layer.shapes[indices])
+        if not named and (namesake := self._folder.image_for(path.stem, path)):
+            by_image[namesake] = unnamed
+        elif unnamed:
+            self._locate(layer, unnamed, path, by_image)
+            if not by_image:
+                yield Placed(path.stem, None, unnamed, layer.shapes[unnamed])
+        for image, indices in by_image.items():
+            yield Placed(image.stem, image, indices, self._in_pixels(layer, indices, image))
+
+    def _locate(
+        self, layer: Layer, indices: list[int], path: Path, by_image: dict[Path, list[int]]
+    ) -> None:
+        """Adds features to the images under them, trying first those that the file names."""
+        split, images = self._folder.split_of(path), self._folder.images
+        nearby = [i for i in images if split is None or self._folder.split_of(i) in (split, None)]
+        for candidates in (list(by_image), nearby):
+            found = self._images_under(layer, indices, candidates) if indices else {}
+            for index, images in found.items():
+                for image in images:
+                    by_image[image].append(index)
+            indices = [index for index in indices if index not in found]
+        for index in indices if by_image else ():
+            message = "lies on no georeferenced image, and is skipped"
+            self._problems.append(problem_at(path, None, f"feature {layer.ids[index]}", message))
+
+    def _images_under(
+        self, layer: Layer, indices: list[int], images: list[Path]
+    ) -> dict[int, list[Path]]:
+        shapes = layer.shapes[indices]
+        tree, centres = shapely.STRtree(shapes), shapely.centroid(shapes)
+        found: dict[int, list[Path]] = defaultdict(list)
+        centred_on: dict[int, Path] = {}
+        for image in images:
+            footprint = self._footprint(image, layer.crs)
+            for hit in sorted(tree.query(footprint, "intersects")):
+                found[indices[hit]].append(image)
+                if self._options.shared_labels or not footprint.contains(centres[hit]):
+                    continue
+                # They may be tiles of one scene, or the same place on two days.
+                if (other := centred_on.setdefault(hit, image)) != image:
+                    raise BadLabel(
+                        f"feature {layer.ids[indices[hit]]} lies on both {other.name} and "
+                        f"{image.name}; name one in an `image` field, or if it is on both, "
+                        "use --set data.shared_labels=true"
+                    )
+        return found
+
+    def _footprint(self, image: Path, crs: str) -> shapely.Polygon:
+        if (ground := self._ground(image)) is None:
+            return shapely.Polygon()
+        where = ground.georeference
+        border = shapely.segmentize(ground.frame, ground.frame.length / 64)
+        try:
+            return shapely.transform(border, lambda xy: reproject(where.to_map(xy), where.crs, crs))
+        except CPLE_BaseError:  # The image is beyond the reach of the layer's projection.
+            return shapely.Polygon()
+        except CRSError:
+            raise BadLabel(f"its coordinate system, {crs:.60}, is unknown") from None
+
+    def _in_pixels(self, layer: Layer, indices: list[int], image: Path) -> np.ndarray:
+        if (ground := self._ground(image)) is None:
+            raise BadLabel(f"{image} has no georeferencing, so map polygons cannot be put on it")
+        try:
+            return shapely.transform(
+                layer.shapes[indices], lambda xy: ground.georeference.to_pixels(xy, layer.crs)
+            )
+        except (CPLE_BaseError, CRSError) as error:
+            raise BadLabel(f"cannot be put on {image.name}: {error}; check its CRS") from None
+
+
+def quadrilateral(shape: shapely.Geometry | None) -> np.ndarray:
+    """[4, 2]: four corners as drawn, else the least-area rectangle. A line or point has no area."""
+    if shapely.get_dimensions(shape) < 2 or shapely.is_empty(shape):
+        return np.zeros((4, 2))
+    points = shapely.get_coordinates(shape)
+    return points[:4] if len(points) == 5 else enclosing_rectangle(points)
+
+
+def _ground(image: Path) -> _Ground | None:
+    try:
+        decoder = open_decoder(image)
+    except UserError as error:
+        raise BadLabel(str(error)) from None
+    try:
+        where = decoder.georeference()
+    finally:
+        decoder.close()
+    return where and _Ground(where, shapely.box(0, 0, decoder.width, decoder.height))

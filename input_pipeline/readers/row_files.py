@@ -1,0 +1,34 @@
+"""Telling DOTA's and YOLO's label files from each other, and from other text files."""
+
+from pathlib import Path
+from typing import Literal
+
+from input_pipeline.readers import text
+from input_pipeline.readers.folder import Folder
+from input_pipeline.readers.split_lists import is_split_list
+
+_NOTES = {"classes", "predefined_classes", "labels", "readme", "license", "notes"}
+
+type Kind = Literal["dota", "yolo"] | None
+
+
+def row_files(folder: Folder) -> dict[Path, Kind]:
+    """Each text file that is not a note or a list, and whose rows it has, if anyone's."""
+    return {
+        path: _kind_of_rows(path)
+        for path in folder.files(".txt")
+        if (path.stem.lower().split(".")[0] not in _NOTES or folder.has_image(path.stem))
+        and not is_split_list(path, folder)
+    }
+
+
+def _kind_of_rows(path: Path) -> Kind:
+    """By the first header, or row that starts with numbers."""
+    for line in text.head(path).splitlines():
+        if line.lower().startswith(("imagesource:", "gsd:")):
+            return "dota"
+        fields = text.SEPARATOR.split(line.strip(" \t,;"))
+        if len(fields) >= 5 and all(map(text.is_number, fields[:4])):
+            fractions = all(text.is_number(x) and not abs(float(x)) >= 2 for x in fields[1:])
+            return "yolo" if fractions else "dota"
+    return None

@@ -1,0 +1,64 @@
+"""Polygons drawn on a map, in GeoJSON or a GeoPackage, with a field for the class."""
+
+from pathlib import Path
+
+from input_pipeline.readers import text
+from input_pipeline.readers.folder import Folder
+from input_pipeline.readers.map_layers import Layer, layer_files, read_layer
+from input_pipeline.readers.map_placement import Placer, quadrilateral
+from input_pipeline.readers.objects import Draft, Reading
+from input_pipeline.readers.options import ReadOptions
+from input_pipeline.readers.problems import BadLabel, noting
+from input_pipeline.readers.split_names import own_split
+
+_USUAL_CLASS_FIELDS = ("class_name", "classname", "label", "category", "type", "name")
+
+
+def find(folder: Folder) -> list[Path]:
+    return [path for path, phrases in folder.remembered(layer_files).items() if not phrases]
+
+
+def read(paths: list[Path], folder: Folder, options: ReadOptions) -> Reading:
+    reading = Reading()
+    placer = Placer(folder, options, reading.problems)
+    for path in paths:
+        with noting(reading.problems, path):
+            _read_file(path, folder, placer, options, reading)
+    return reading
+
+
+def _read_file(
+    path: Path, folder: Folder, placer: Placer, options: ReadOptions, reading: Reading
+) -> None:
+    layer = read_layer(path, options.layer)
+    names = _class_names(layer, options)
+    flags = layer.fields.get("difficult", [None] * len(names))
+    split = None if folder.has_image(path.stem) else own_split(path.stem)
+    for placed in placer.place(layer, path):
+        draft = Draft(placed.name, path, placed.image, split, item="feature")
+        reading.drafts.append(draft)
+        if placed.image is None:
+            draft.skipped = [names[index] for index in placed.indices]
+            continue
+        for index, shape in zip(placed.indices, placed.shapes, strict=True):
+            with noting(reading.problems, path, item=f"feature {layer.ids[index]}"):
+                difficult = text.as_name(flags[index]).lower() in ("1", "2", "true", "yes")
+                draft.add(quadrilateral(shape).ravel(), names[index], difficult, layer.ids[index])
+
+
+def _class_names(layer: Layer, options: ReadOptions) -> list[str]:
+    if not layer.ids:
+        return []
+    wanted = (options.class_field or "class").lower()
+    usual = [name for name in _USUAL_CLASS_FIELDS if name in layer.fields]
+    if wanted not in layer.fields and not options.class_field:
+        if len(usual) == 1:
+            wanted = usual[0]
+        elif not usual and options.classes and len(options.classes) == 1:
+            return [options.classes[0]] * len(layer.ids)
+    if wanted not in layer.fields:
+        raise BadLabel(
+            f"has no field `{wanted}` (it has {', '.join(layer.fields) or 'none'}); name the "
+            "class field with --set data.class_field=NAME, or the only class with data.classes"
+        )
+    return [text.as_name(value) for value in layer.fields[wanted]]
