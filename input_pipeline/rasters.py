@@ -1,18 +1,24 @@
-"""Any image, of any size, as windows of 8-bit RGB."""
+"""Any image, of any size, as windows of 8-bit RGB.
+
+Pillow and GDAL are imported on first use: reading labels needs this module, and often neither.
+"""
+
+from __future__ import annotations
 
 import math
 import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from PIL import Image
 
-from input_pipeline.decoders import ArrayDecoder, Decoder, Window, open_decoder
-from input_pipeline.georeference import Georeference
 from input_pipeline.radiometry import Radiometry, Stretch
+
+if TYPE_CHECKING:
+    from input_pipeline.decoders import Decoder, Window
+    from input_pipeline.georeference import Georeference
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".jp2")
 STRIP_PIXELS = 4_000_000  # held at once while a large window is read
@@ -106,6 +112,8 @@ class Scene:
 
 def open_scene(source: str | Path | np.ndarray, radiometry: Radiometry = Radiometry()) -> Scene:  # noqa: B008
     """Opens an image file or an array, for use in a `with` block. No pixel is read yet."""
+    from input_pipeline.decoders import ArrayDecoder, open_decoder
+
     if not isinstance(source, str | os.PathLike):
         return Scene(source, ArrayDecoder(source), radiometry)
     decoder = open_decoder(Path(source))
@@ -118,6 +126,8 @@ def open_scene(source: str | Path | np.ndarray, radiometry: Radiometry = Radiome
 
 def image_size(path: str | Path) -> tuple[int, int]:
     """(height, width), from the header."""
+    from input_pipeline.decoders import open_decoder
+
     decoder = open_decoder(Path(path))
     decoder.close()
     return decoder.height, decoder.width
@@ -131,6 +141,8 @@ def _strips(window: Window) -> Iterator[Window]:
 
 
 def _resized(image: np.ndarray, height: int, width: int) -> np.ndarray:
+    from PIL import Image
+
     if image.shape[:2] == (height, width):
         return image
     return np.array(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))

@@ -1,0 +1,97 @@
+"""`rs-jax score`: any tool's detections against label files."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from rs_core.errors import UserError
+
+if TYPE_CHECKING:
+    from input_pipeline.readers import ReadOptions
+    from rs_jax.scoring import Report
+
+RulesOption = Annotated[
+    Literal["v1.0", "v1.5", "v2.0"],
+    typer.Option(
+        "--rules", help="DOTA's rules: v1.0 leaves difficult objects out, others count them."
+    ),
+]
+APOption = Annotated[
+    Literal["11-point", "area"],
+    typer.Option("--ap", help="Average 11 recall levels, as DOTA does, or the whole curve."),
+]
+MoreIoUsOption = Annotated[
+    bool, typer.Option("--more-ious", help="Also give AP at IoU 0.75, and over 0.5 to 0.95.")
+]
+PlotOption = Annotated[
+    Path | None,
+    typer.Option("--plot", help="Draw precision-recall curves to a .png, .jpg, .svg or .pdf file."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object, not a table.")]
+
+
+def score(
+    detections: Annotated[Path, typer.Argument(help="A folder or zip of Task1_<class>.txt files.")],
+    labels: Annotated[Path, typer.Argument(help="Labels in any format; images are not needed.")],
+    as_json: JsonOption = False,
+    split: Annotated[
+        str | None,
+        typer.Option(help="A split of the labels, or all. By default, the one with these scenes."),
+    ] = None,
+    rules: RulesOption = "v1.0",
+    ap: APOption = "11-point",
+    more_ious: MoreIoUsOption = False,
+    plot: PlotOption = None,
+    skip_unlabelled: Annotated[
+        bool, typer.Option("--skip-unlabelled", help="Leave out scenes that have no labels.")
+    ] = False,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="data.KEY=VALUE", help="How to read the labels."),
+    ] = None,
+) -> None:
+    """Score any tool's DOTA Task1 detections against label files."""
+    from input_pipeline.readers import read_detection, require_usable
+    from rs_jax.scoring.options import ScoreOptions
+    from rs_jax.scoring.pairing import labels_to_score, paired
+    from rs_jax.scoring.plots import check_plot_target
+    from rs_jax.scoring.scorer import score_candidates
+    from rs_jax.scoring.task1 import read_task1
+
+    if plot:
+        check_plot_target(plot)
+    read_options = _read_options(settings)
+    submission = read_task1(detections)
+    dataset = read_detection(labels, read_options)
+    # That the folder as a whole has no images is no news here.
+    problems = [p for p in dataset.problems if p.fatal or p.file != str(dataset.root)]
+    require_usable(replace(dataset, problems=problems))
+    truths = labels_to_score(dataset, submission.scene_names, split)
+    found = paired(submission, truths, skip_unlabelled)
+    show_report(score_candidates(found, truths, ScoreOptions(rules, ap, more_ious)), as_json, plot)
+
+
+def show_report(report: "Report", as_json: bool, plot: Path | None) -> None:
+    """Prints a report, and draws its curves where `plot` is given."""
+    if as_json:
+        print(json.dumps(report.as_json()))
+    else:
+        report.print()
+    if plot:
+        report.plot(plot)
+
+
+def _read_options(settings: list[str] | None) -> "ReadOptions":
+    from input_pipeline.readers import ReadOptions
+
+    if not settings:
+        return ReadOptions()
+    from rs_jax.config import parse_overrides, validated
+
+    overrides = parse_overrides(settings)
+    if set(overrides) != {"data"}:
+        raise UserError("score takes only data.* settings, such as --set data.dota_version=1.5")
+    return validated(ReadOptions, overrides["data"])

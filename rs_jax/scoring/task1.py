@@ -1,0 +1,131 @@
+"""Reading any tool's DOTA Task 1 results.
+
+They are files named `Task1_<class>.txt`, in a folder or a zip, with rows
+`scene score x1 y1 x2 y2 x3 y3 x4 y4`.
+"""
+
+import itertools
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+from urllib.parse import unquote
+
+import numpy as np
+
+from rs_core.errors import UserError
+
+MAX_BYTES = 2**30  # of text in all: about 13 million rows
+FILE_NAME = re.compile(r"(?:^|[/\\])task1_([^/\\]+)\.txt$", re.IGNORECASE)
+BATCH_ROWS = 20_000  # a row as Python strings takes ten times the room that its numbers do
+
+
+class Submission(NamedTuple):
+    """N detections: [N] indices into `scene_names` and `class_names`, [N] and [N, 4, 2] floats."""
+
+    scene_names: list[str]
+    class_names: list[str]
+    scenes: np.ndarray
+    labels: np.ndarray
+    scores: np.ndarray
+    polygons: np.ndarray
+
+
+def read_task1(path: Path) -> Submission:
+    """Reads a folder, a zip or one class's file. Rows keep their order, which settles ties."""
+    scene_numbers: dict[str, int] = {}
+    files: dict[str, str] = {}
+    scenes, labels, numbers = list[int](), list[int](), [np.empty((0, 9))]
+    for file, text in _texts(path):
+        name = unquote(FILE_NAME.findall(file)[0])
+        if name in files:
+            raise UserError(f"{files[name]} and {file} both hold {name}. Point at one set of them.")
+        for names, values in _batches(file, text):
+            scenes += [scene_numbers.setdefault(scene, len(scene_numbers)) for scene in names]
+            labels += [len(files)] * len(names)
+            numbers.append(values)
+        files[name] = file
+    if not files:
+        raise UserError(f"{path} holds no Task1_<class>.txt file. Pass their folder or zip first.")
+    table = np.concatenate(numbers)
+    indices = np.array(scenes, int), np.array(labels, int)
+    return Submission(
+        list(scene_numbers), list(files), *indices, table[:, 0], table[:, 1:].reshape(-1, 4, 2)
+    )
+
+
+def _texts(path: Path) -> Iterator[tuple[str, str]]:
+    if not path.exists():
+        raise UserError(f"There is nothing at {path}. Pass a Task1 folder or zip.")
+    file = str(path)
+    try:
+        for file, data in _zipped(path) if _is_zip(path) else _loose(path):
+            yield file, data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
+    except (OSError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise UserError(f"Cannot read {path}: {error}. Copy or zip it again.") from error
+
+
+def _is_zip(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() == ".zip"
+
+
+def _zipped(path: Path) -> Iterator[tuple[str, bytes]]:
+    with zipfile.ZipFile(path) as archive:
+        members = [member for member in archive.infolist() if FILE_NAME.search(member.filename)]
+        _require_within_limit(path, sum(member.file_size for member in members))
+        for member in sorted(members, key=lambda member: member.filename):
+            with archive.open(member) as file:
+                yield f"{path}/{member.filename}", file.read(member.file_size + 1)
+
+
+def _loose(path: Path) -> Iterator[tuple[str, bytes]]:
+    everything = path.rglob("*") if path.is_dir() else [path]
+    files = sorted(file for file in everything if FILE_NAME.search(file.name))
+    # Files at the top win over older sets kept in folders below.
+    files = [file for file in files if file.parent == path] or files
+    _require_within_limit(path, sum(file.stat().st_size for file in files))
+    for file in files:
+        yield str(file), file.read_bytes()
+
+
+def _require_within_limit(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise UserError(
+            f"{path} holds {size:,} bytes of detections; the limit is {MAX_BYTES:,}. "
+            "Drop the lowest scores, or score a few classes at a time."
+        )
+
+
+def _batches(file: str, text: str) -> Iterator[tuple[list[str], np.ndarray]]:
+    """Scene names and their [rows, 9] numbers. Split from the right: a name may hold spaces."""
+    numbered = ((n, line.strip()) for n, line in enumerate(text.splitlines(), 1) if line.strip())
+    for batch in itertools.batched(numbered, BATCH_ROWS):
+        rows = [_fields(line) for _, line in batch]
+        if (values := _numbers(rows)) is None:
+            _refuse(file, *next(x for x in batch if _numbers([_fields(x[1])]) is None))
+        yield [row[0] for row in rows], values
+
+
+def _fields(line: str) -> list[str]:
+    if line.count(",") >= 9 and len(line.replace(", ", ",").split()) < 10:
+        return [field.strip() for field in line.rsplit(",", 9)]
+    return line.rsplit(maxsplit=9)
+
+
+def _numbers(rows: list[list[str]]) -> np.ndarray | None:
+    try:
+        values = np.array([row[1:] for row in rows], np.float64)
+    except ValueError:
+        return None
+    return values if values.shape[1] == 9 and np.isfinite(values).all() else None
+
+
+def _refuse(file: str, number: int, line: str) -> NoReturn:
+    raise UserError(
+        f"{file}, line {number}: expected an image name, a score and eight finite coordinates, "
+        f"such as 'P0001 0.9 10 10 50 10 50 30 10 30', but found {line[:120]!r}."
+    )
