@@ -101,19 +101,24 @@ def _require_within_limit(path: Path, size: int) -> None:
 
 
 def _batches(file: str, text: str) -> Iterator[tuple[list[str], np.ndarray]]:
-    """Scene names and their [rows, 9] numbers. Split from the right: a name may hold spaces."""
-    numbered = ((n, line.strip()) for n, line in enumerate(text.splitlines(), 1) if line.strip())
-    for batch in itertools.batched(numbered, BATCH_ROWS):
+    """Scene names and their [rows, 9] numbers."""
+    lines = enumerate(map(str.strip, text.splitlines()), 1)
+    filled = ((n, line) for n, line in lines if line and not _is_comment(line))
+    for batch in itertools.batched(filled, BATCH_ROWS):
         rows = [_fields(line) for _, line in batch]
         if (values := _numbers(rows)) is None:
             _refuse(file, *next(x for x in batch if _numbers([_fields(x[1])]) is None))
-        yield [row[0] for row in rows], values
+        yield [row[0].rstrip() for row in rows], values
+
+
+def _is_comment(line: str) -> bool:
+    return line[0] == "#" and _numbers([_fields(line)]) is None
 
 
 def _fields(line: str) -> list[str]:
-    if line.count(",") >= 9 and len(line.replace(", ", ",").split()) < 10:
-        return [field.strip() for field in line.rsplit(",", 9)]
-    return line.rsplit(maxsplit=9)
+    """Split from the right, since an image's name may hold spaces."""
+    separator = ";" if line.count(";") >= 9 else "," if line.count(",") >= 9 else None
+    return line.rsplit(separator, 9)
 
 
 def _numbers(rows: list[list[str]]) -> np.ndarray | None:
