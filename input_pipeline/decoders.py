@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -36,7 +36,7 @@ _DRIVERS = {
     (b"RIFF",): "WEBP",
 }
 # Not Image.open, whose own size limit is below that of DOTA's scenes and can only be set globally.
-_PILLOW_FILES = {
+_PILLOW_FILES: dict[str, Callable[[Path], Image.Image]] = {
     "PNG": PngImagePlugin.PngImageFile,
     "JPEG": JpegImagePlugin.JpegImageFile,
     "BMP": BmpImagePlugin.BmpImageFile,

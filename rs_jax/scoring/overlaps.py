@@ -50,7 +50,7 @@ def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
     A polygon is a signed sum of the regions under its edges. Summed over all pairs of edges, that
     makes the shared area half the signed area between them. Nothing is clipped or sorted, so
-    shared edges are no special case, and it is some twenty times faster than GEOS.
+    shared edges are no special case, and it is many times faster than GEOS.
     """
     a = np.ascontiguousarray((first - first[:, :1]).T)[:, :, None]  # [(x, y), edge, 1, K]
     b = np.ascontiguousarray((second - first[:, :1]).T)[:, None]  # [(x, y), 1, edge, K]

@@ -5,6 +5,7 @@ They are files named `Task1_<class>.txt`, in a folder or a zip, with rows
 """
 
 import itertools
+import logging
 import re
 import zipfile
 import zlib
@@ -17,9 +18,11 @@ import numpy as np
 
 from rs_core.errors import UserError
 
+logger = logging.getLogger(__name__)
+
 MAX_BYTES = 2**30  # of text in all: about 13 million rows
 FILE_NAME = re.compile(r"(?:^|[/\\])task1_([^/\\]+)\.txt$", re.IGNORECASE)
-BATCH_ROWS = 20_000  # a row as Python strings takes ten times the room that its numbers do
+BATCH_ROWS = 200  # so few that rows, as strings, are freed before the garbage collector looks
 
 
 class Submission(NamedTuple):
@@ -49,6 +52,8 @@ def read_task1(path: Path) -> Submission:
         files[name] = file
     if not files:
         raise UserError(f"{path} holds no Task1_<class>.txt file. Pass their folder or zip first.")
+    if not scenes:
+        logger.warning("Every Task1 file in %s is empty, so every AP is 0.", path)
     table = np.concatenate(numbers)
     indices = np.array(scenes, int), np.array(labels, int)
     return Submission(
