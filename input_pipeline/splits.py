@@ -84,7 +84,8 @@ def _hold_out(images: set[Path], share: float) -> set[Path]:
     for group in groups:
         if len(held_out) + len(group) <= wanted:
             held_out.update(group)
-    return held_out or set(min(groups, key=len))
+    smallest = min(groups, key=len)
+    return held_out or set(smallest)
 
 
 def _inseparable(images: set[Path]) -> list[list[Path]]:

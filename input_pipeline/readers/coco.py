@@ -20,7 +20,7 @@ _KEYS = re.compile(r'"(file_name|image_id|categories)"\s*:')
 def find(folder: Folder) -> list[Path]:
     starts = {path: text.head(path, 2**16) for path in folder.files(".json")}
     # A list at the top is a file of detections.
-    return [p for p, start in starts.items() if start.lstrip()[:1] == "{" and _KEYS.search(start)]
+    return [p for p, start in starts.items() if start.lstrip()[:1] != "[" and _KEYS.search(start)]
 
 
 def read(paths: list[Path], folder: Folder, options: ReadOptions) -> Reading:

@@ -69,8 +69,12 @@ def _read(root: Path, options: ReadOptions, formats: dict[str, ModuleType], kind
     [(name, paths)] = found.items()
     reading = formats[name].read(paths, folder, options)
     if name in _GROUNDING:
-        return reading.dataset(name)
-    return detection_dataset(reading, folder, name, options)
+        dataset = reading.dataset(name)
+    else:
+        dataset = detection_dataset(reading, folder, name, options)
+    if not dataset.splits and not dataset.problems:
+        raise UserError(f"{paths[0]} holds no {kind}. Give the folder or the file that does.")
+    return dataset
 
 
 def _find(folder: Folder, formats: dict[str, ModuleType]) -> dict[str, list[Path]]:
@@ -87,4 +91,7 @@ def _nothing_found(folder: Folder, formats: dict[str, ModuleType], kind: str) ->
         return f"{message} It holds {_examples(others, folder)}: check the config and data.format."
     if archives := folder.files(".zip", ".tar", ".gz", ".xz", ".rar", ".7z"):
         return f"{message} Unpack {archives[0].name} first."
+    if unread := folder.files(".csv", ".jsonl", ".json", ".xml", ".txt"):
+        fault = "lacks the fields of these formats" if unread[0].stat().st_size else "is empty"
+        return f"{message} {unread[0].name}, for one, {fault}."
     return f"{message} Give the folder that holds the images and their label files."

@@ -78,12 +78,20 @@ def _read_row(row: str, line: int, draft: Draft, options: ReadOptions) -> None:
     fields = text.SEPARATOR.split(row.strip(",;"), maxsplit=8)
     if len(fields) < 9 or not all(map(text.is_number, fields[:8])):
         raise BadLabel(f"expected `{_ROW}`, not {text.excerpt(row)}")
-    if text.is_number(fields[8]) and options.format != "dota":
-        raise BadLabel(
-            "nine numbers may be DOTA's row with a class number last (--set data.format=dota), "
-            "or YOLO's with it first, whose coordinates must be fractions of the image's size"
-        )
-    draft.add(map(float, fields[:8]), *_class_and_flag(fields[8]), line)
+    name, difficult = _class_and_flag(fields[8])
+    # With the format stated, a class may be a number or start with one.
+    if options.format != "dota":
+        if text.is_number(fields[8]):
+            raise BadLabel(
+                "nine numbers may be DOTA's row with a class number last (--set data.format=dota), "
+                "or YOLO's with it first, whose coordinates must be fractions of the image's size"
+            )
+        if len(words := text.SEPARATOR.split(name)) > 1 and text.is_number(words[0]):
+            raise BadLabel(
+                f"more than eight numbers come before the class; a row is `{_ROW}`. "
+                f"If the class is {text.excerpt(name)}, use --set data.format=dota"
+            )
+    draft.add(map(float, fields[:8]), name, difficult, line)
 
 
 def _class_and_flag(rest: str) -> tuple[str, bool]:
@@ -92,9 +100,7 @@ def _class_and_flag(rest: str) -> tuple[str, bool]:
     name, difficult = rest, False
     if len(words) > 1 and text.is_number(last := words[-1]):
         if float(last) in (0, 1, 2):
-            name, difficult = rest.removesuffix(words.pop()).rstrip(" \t,;"), float(last) > 0
+            name, difficult = rest.removesuffix(last).rstrip(" \t,;"), float(last) > 0
         elif not (last.isdigit() and len(last) > 1):
             raise BadLabel(f"difficult must be 0, 1 or 2, not {last}; a row is `{_ROW}`")
-    if len(words) > 1 and text.is_number(words[0]):
-        raise BadLabel(f"more than eight numbers come before the class; a row is `{_ROW}`")
     return name.strip('"'), difficult

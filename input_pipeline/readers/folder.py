@@ -15,6 +15,7 @@ from input_pipeline.splits import identical_files
 from rs_core.errors import UserError
 
 _CLUTTER = {"__macosx", "$recycle.bin", "@eadir", "thumbs.db"}
+_MAP_IMAGES = {".tif", ".tiff", ".jp2"}
 _LABEL_FOLDERS = {"annotations", "annfiles", "labels", "labeltxt"}
 
 
@@ -31,7 +32,8 @@ class Folder:
             raise UserError(f"{root} does not exist. Give a folder of labels, or a label file.")
         self.base = self.root if self.root.is_dir() else self.root.parent
         self._image_root = None if images is None else self._existing_folder(Path(images))
-        self._files = list(walk(self.root)) if self.root.is_dir() else [self.root]
+        files = walk(self.root) if self.root.is_dir() else [self.root]
+        self._files = [(path.suffix.lower(), path) for path in files]
         self._split_of_folder = cache(lambda folder: split_along(self._folders_to(folder)))
         self._by_ancestor = cache(self._group_by_ancestor)
         self._remembered: dict[Callable, Any] = {}
@@ -44,7 +46,7 @@ class Folder:
 
     def files(self, *suffixes: str) -> list[Path]:
         """The possible label files with these lower-case endings, sorted."""
-        return [path for path in self._files if path.suffix.lower() in suffixes]
+        return [path for suffix, path in self._files if suffix in suffixes]
 
     def folders_of(self, path: Path) -> tuple[str, ...]:
         """The names of the folders between the root and a file."""
@@ -59,7 +61,7 @@ class Folder:
         if self._image_root:
             return images_among(walk(self._image_root))
         if self.root.is_dir():
-            return images_among(self._files)
+            return self.files(*IMAGE_SUFFIXES)
         beside = self.base.parent if self.base.name.lower() in _LABEL_FOLDERS else self.base
         return images_among(walk(beside))
 
@@ -70,12 +72,14 @@ class Folder:
         self, stem: str, label: Path, split: str | None = None, file_name: str = ""
     ) -> Path | None:
         """The image with this stem that is nearest to its label file, and in no other split."""
+        if not (found := self._by_stem.get(stem_key(stem))):
+            return None
         split = split or self.split_of(label)
-        found = self._by_stem.get(stem_key(stem), [])
         if len(found) > 1:
             groups = self._by_ancestor(stem_key(stem))
             found = next((groups[up] for up in label.parents if up in groups), found)
-        found = [path for path in found if _compatible(split, self.split_of(path))]
+        if len(found) > 1 or not self._image_root:
+            found = [path for path in found if _compatible(split, self.split_of(path))]
         if len(found) > 1:
             found = self._likeliest(found, label, file_name)
         if len(found) > 1 and len(identical_files(found)) > 1:
@@ -112,12 +116,15 @@ class Folder:
         return groups
 
     def _likeliest(self, images: list[Path], label: Path, file_name: str) -> list[Path]:
-        named = Path(file_name)
+        # A map's polygons belong on `scene.tif`, not on the picture `scene.png` beside it.
+        named, is_map = Path(file_name), label.suffix.lower() in (".geojson", ".gpkg")
 
-        def likeness(image: Path) -> tuple[bool, int, bool]:
+        def likeness(image: Path) -> tuple[bool, bool, int, bool]:
             folders = self.folders_of(image)
             shared = set(folders) & {*self.folders_of(label), *named.parent.parts}
-            return image.name == named.name, len(shared), "image" in "/".join(folders).lower()
+            in_image_folder = "image" in "/".join(folders).lower()
+            mappable = is_map and image.suffix.lower() in _MAP_IMAGES
+            return image.name == named.name, mappable, len(shared), in_image_folder
 
         best = max(map(likeness, images))
         return [image for image in images if likeness(image) == best]
@@ -171,8 +178,8 @@ def in_label_folder(path: Path) -> bool:
 
 def image_stem(name: str) -> str:
     """`port.v2` for `images\\port.v2.png`, and for `port.v2` too."""
-    path = Path(name.strip().replace("\\", "/"))
-    return path.stem if path.suffix.lower() in IMAGE_SUFFIXES else path.name
+    name = name.strip().replace("\\", "/").rpartition("/")[2]
+    return name.rpartition(".")[0] if name.lower().endswith(IMAGE_SUFFIXES) else name
 
 
 def stem_key(stem: str) -> str:

@@ -44,9 +44,15 @@ def layer_files(folder: Folder) -> dict[Path, bool]:
     return found
 
 
-def read_layer(path: Path, layer: str | None) -> Layer:
+def read_layers(path: Path, wanted: str | None) -> list[Layer]:
+    """The `wanted` layer, or the only one, or all of those that name their images."""
     text.MANY_IMAGES.check_size(path)
-    return _read_geopackage(path, layer) if path.suffix.lower() == ".gpkg" else _read_geojson(path)
+    if path.suffix.lower() != ".gpkg":
+        return [_read_geojson(path)]
+    try:
+        return [_read_geopackage(path, name) for name in _chosen(_polygon_layers(path), wanted)]
+    except RuntimeError as error:
+        raise BadLabel(f"cannot be read as a GeoPackage: {error}") from None
 
 
 def _read_geojson(path: Path) -> Layer:
@@ -81,15 +87,11 @@ def _geojson_crs(content: dict[str, Any], shapes: np.ndarray) -> str:
     return _LONLAT
 
 
-def _read_geopackage(path: Path, wanted: str | None) -> Layer:
+def _read_geopackage(path: Path, name: str) -> Layer:
     import pyogrio  # It loads a second copy of GDAL, which other formats do not need.
 
-    try:
-        name = _chosen_layer(_polygon_layers(path), wanted)
-        text.MANY_IMAGES.check_count(pyogrio.read_info(path, layer=name)["features"])
-        meta, ids, shapes, columns = pyogrio.raw.read(path, layer=name, return_fids=True)
-    except RuntimeError as error:
-        raise BadLabel(f"cannot be read as a GeoPackage: {error}") from None
+    text.MANY_IMAGES.check_count(pyogrio.read_info(path, layer=name)["features"])
+    meta, ids, shapes, columns = pyogrio.raw.read(path, layer=name, return_fids=True)
     if not meta["crs"]:
         raise BadLabel("has no coordinate system; assign one and save it again")
     fields = {
@@ -99,29 +101,32 @@ def _read_geopackage(path: Path, wanted: str | None) -> Layer:
     return Layer(meta["crs"], ids.tolist(), shapely.from_wkb(shapes, on_invalid="fix"), fields)
 
 
-def _polygon_layers(path: Path) -> list[str]:
-    """Leaves out points, and plain tables such as the styles that QGIS stores."""
+def _polygon_layers(path: Path) -> dict[str, set[str]]:
+    """Each layer's fields. Leaves out points, and plain tables such as QGIS's styles."""
     import pyogrio
 
     if not text.head(path).startswith("SQLite format 3"):
         raise BadLabel("is not a GeoPackage; save it again as one")
-    layers = pyogrio.list_layers(path)
-    return [name for name, kind in layers if kind and not re.search("Point|Line", kind)]
+    return {
+        name: set(map(str.lower, pyogrio.read_info(path, layer=name)["fields"]))
+        for name, kind in pyogrio.list_layers(path)
+        if kind and not re.search("Point|Line", kind)
+    }
 
 
-def _chosen_layer(names: list[str], wanted: str | None) -> str:
-    if not names:
+def _chosen(layers: dict[str, set[str]], wanted: str | None) -> list[str]:
+    if not layers:
         raise BadLabel("has no layer of polygons")
-    if wanted in names or (wanted is None and len(names) == 1):
-        return wanted or names[0]
-    raise BadLabel(f"has the layers {', '.join(names)}; choose with --set data.layer={names[0]}")
+    if wanted in layers:
+        return [str(wanted)]
+    # `rs-jax predict` writes one layer for each coordinate system.
+    if wanted is None and (len(layers) == 1 or all("image" in f for f in layers.values())):
+        return list(layers)
+    raise BadLabel(f"has the layers {', '.join(layers)}; choose with --set data.layer=NAME")
 
 
 def _has_phrase_column(path: Path) -> bool:
-    import pyogrio
-
     try:
-        layers = (pyogrio.read_info(path, layer=name) for name in _polygon_layers(path))
-        return any("phrase" in map(str.lower, layer["fields"]) for layer in layers)
+        return any("phrase" in fields for fields in _polygon_layers(path).values())
     except (BadLabel, RuntimeError):  # Reading it says why.
         return False

@@ -57,7 +57,7 @@ class Placer:
         for index, name in enumerate(layer.fields.get("image", [None] * len(layer.ids))):
             named[text.as_name(name)].append(index)
         unnamed = named.pop("", [])
-        by_image = defaultdict(list)
+        by_image: dict[Path, list[int]] = defaultdict(list)
         for name, indices in named.items():
             if image := self._folder.image_named(name, path):
                 by_image[image] += indices
@@ -150,4 +150,4 @@ def _ground(image: Path) -> _Ground | None:
         where = decoder.georeference()
     finally:
         decoder.close()
-    return where and _Ground(where, shapely.box(0, 0, decoder.width, decoder.height))
+    return _Ground(where, shapely.box(0, 0, decoder.width, decoder.height)) if where else None

@@ -52,6 +52,8 @@ class Draft:
             raise BadLabel("the object has no class; give it one")
         if len(name) > MAX_CLASS_CHARACTERS:
             raise BadLabel(f"the class name is over the limit of {MAX_CLASS_CHARACTERS} characters")
+        if not name.isprintable() and min(name) < " ":
+            raise BadLabel(f"the class {excerpt(name)} holds a control character; remove it")
         self.corners.extend(corners)
         self.classes.append(name)
         self.difficult.append(difficult)

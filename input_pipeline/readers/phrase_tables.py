@@ -17,6 +17,8 @@ _SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv")
 _CORNER_COLUMNS = ("x1", "y1", "x2", "y2")
 _IMAGE = re.compile(r"\bimage\b", re.IGNORECASE)
 _PHRASE_OR_BOX = re.compile(r"\b(phrase|box)\b", re.IGNORECASE)
+# As European spreadsheets write 12.5. `1,300` may be either, so it is left to be refused.
+_DECIMAL_COMMA = re.compile(r"^(-?\d+),(?!\d{3}$)(\d+)$")
 
 type Row = dict[str, Any]
 
@@ -73,11 +75,17 @@ def _csv_rows(path: Path) -> Iterator[tuple[int, Row]]:
     with text.opened(path, text.MANY_IMAGES) as file:
         header_line, delimiter, columns = _csv_header(file)
         reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
+        numeric = {i for i, column in enumerate(columns) if column in _CORNER_COLUMNS}
         line = header_line + 1
         try:
             for cells in reader:
                 text.MANY_IMAGES.check_count(line - header_line)
                 if any(map(str.strip, cells)) and not (cells[0][:1] == "#" and len(cells) == 1):
+                    if delimiter != ",":
+                        cells = [
+                            _DECIMAL_COMMA.sub(r"\1.\2", cell) if i in numeric else cell
+                            for i, cell in enumerate(cells)
+                        ]
                     extra = [cell for cell in cells[len(columns) :] if cell.strip()]
                     yield line, dict(zip(columns, cells, strict=False)) | {",": extra}
                 line = header_line + reader.line_num + 1

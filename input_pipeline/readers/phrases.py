@@ -88,7 +88,7 @@ def _checked_box(box: Any, box_format: str) -> tuple[float, float, float, float]
     if box_format == "xywh":
         return x1, y1, x1 + x2, y1 + y2
     # Skipping these would leave the file's other boxes misread.
-    if x2 < x1 or y2 < y1:
+    if (x2 < x1 or y2 < y1) and math.isfinite(x1 + y1 + x2 + y2):
         raise BadLabel(
             f"the box {text.excerpt(box)} is not x1, y1, x2, y2; "
             "if it is x, y, width, height, use --set data.box_format=xywh"

@@ -49,7 +49,7 @@ def problem_at(
     file: Path, line: int | None, item: str, message: str, *, fatal: bool = False
 ) -> Problem:
     """`item`, such as "feature 3", gives the place in a format that has no lines."""
-    return Problem(str(file), line, f"{item}: {message}" if item else message, fatal)
+    return Problem(str(file), line or None, f"{item}: {message}" if item else message, fatal)
 
 
 def require_usable(dataset: Dataset) -> None:

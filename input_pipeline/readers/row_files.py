@@ -1,5 +1,6 @@
 """Telling DOTA's and YOLO's label files from each other, and from other text files."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -7,7 +8,10 @@ from input_pipeline.readers import text
 from input_pipeline.readers.folder import Folder
 from input_pipeline.readers.split_lists import is_split_list
 
-_NOTES = {"classes", "predefined_classes", "labels", "readme", "license", "notes"}
+# Notes, lists of classes, and detections in DOTA's submission format.
+_NOT_LABELS = re.compile(
+    r"(predefined_)?classes|labels|license|notes|readme.*|task[12]_.*", re.IGNORECASE
+)
 
 type Kind = Literal["dota", "yolo"] | None
 
@@ -17,8 +21,8 @@ def row_files(folder: Folder) -> dict[Path, Kind]:
     return {
         path: _kind_of_rows(path)
         for path in folder.files(".txt")
-        if (path.stem.lower().split(".")[0] not in _NOTES or folder.has_image(path.stem))
-        and not is_split_list(path, folder)
+        if folder.has_image(path.stem)
+        or not (_NOT_LABELS.fullmatch(path.stem) or is_split_list(path, folder))
     }
 
 

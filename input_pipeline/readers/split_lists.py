@@ -18,7 +18,7 @@ def is_split_list(path: Path, folder: Folder) -> bool:
     if not split or not path.stem.lower().startswith(split[:3]) or folder.has_image(path.stem):
         return False
     lines = text.head(path).splitlines()
-    return any(lines) and all(len(text.SEPARATOR.split(line)) < 7 for line in lines)
+    return all(len(text.SEPARATOR.split(line)) < 7 for line in lines)
 
 
 def read_split_lists(folder: Folder, problems: list[Problem]) -> dict[str, list[Entry]]:
@@ -30,7 +30,10 @@ def read_split_lists(folder: Folder, problems: list[Problem]) -> dict[str, list[
     for path in paths:
         with noting(problems, path):
             entries = [(path, line, row) for line, row in text.rows(path, text.MANY_IMAGES)]
-            lists[str(own_split(path.stem))] += entries
+            if entries:
+                lists[str(own_split(path.stem))] += entries
+            else:
+                problems.append(Problem(str(path), None, "is named as a split, but is empty"))
     return lists
 
 

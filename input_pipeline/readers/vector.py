@@ -4,7 +4,7 @@ from pathlib import Path
 
 from input_pipeline.readers import text
 from input_pipeline.readers.folder import Folder
-from input_pipeline.readers.map_layers import Layer, layer_files, read_layer
+from input_pipeline.readers.map_layers import Layer, layer_files, read_layers
 from input_pipeline.readers.map_placement import Placer, quadrilateral
 from input_pipeline.readers.objects import Draft, Reading
 from input_pipeline.readers.options import ReadOptions
@@ -23,17 +23,22 @@ def read(paths: list[Path], folder: Folder, options: ReadOptions) -> Reading:
     placer = Placer(folder, options, reading.problems)
     for path in paths:
         with noting(reading.problems, path):
-            _read_file(path, folder, placer, options, reading)
+            split = None if folder.has_image(path.stem) else own_split(path.stem)
+            for layer in read_layers(path, options.layer):
+                _add_layer(layer, path, split, placer, options, reading)
     return reading
 
 
-def _read_file(
-    path: Path, folder: Folder, placer: Placer, options: ReadOptions, reading: Reading
+def _add_layer(
+    layer: Layer,
+    path: Path,
+    split: str | None,
+    placer: Placer,
+    options: ReadOptions,
+    reading: Reading,
 ) -> None:
-    layer = read_layer(path, options.layer)
     names = _class_names(layer, options)
     flags = layer.fields.get("difficult", [None] * len(names))
-    split = None if folder.has_image(path.stem) else own_split(path.stem)
     for placed in placer.place(layer, path):
         draft = Draft(placed.name, path, placed.image, split, item="feature")
         reading.drafts.append(draft)

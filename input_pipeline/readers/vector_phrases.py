@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from input_pipeline.readers.folder import Folder
-from input_pipeline.readers.map_layers import layer_files, read_layer
+from input_pipeline.readers.map_layers import Layer, layer_files, read_layers
 from input_pipeline.readers.map_placement import Placer
 from input_pipeline.readers.options import ReadOptions
 from input_pipeline.readers.phrases import Phrases
@@ -23,16 +23,16 @@ def read(paths: list[Path], folder: Folder, options: ReadOptions) -> Phrases:
     placer = Placer(folder, options, phrases.problems)
     for path in paths:
         with noting(phrases.problems, path):
-            _read_file(path, folder, placer, options, phrases)
+            split = None if folder.has_image(path.stem) else own_split(path.stem)
+            for layer in read_layers(path, options.layer):
+                _add_layer(layer, path, split, placer, folder, phrases)
     return phrases
 
 
-def _read_file(
-    path: Path, folder: Folder, placer: Placer, options: ReadOptions, phrases: Phrases
+def _add_layer(
+    layer: Layer, path: Path, split: str | None, placer: Placer, folder: Folder, phrases: Phrases
 ) -> None:
-    layer = read_layer(path, options.layer)
     texts = layer.fields.get("phrase", [None] * len(layer.ids))
-    split = None if folder.has_image(path.stem) else own_split(path.stem)
     for placed in placer.place(layer, path):
         boxes = np.reshape(shapely.bounds(placed.shapes), (-1, 4)).tolist()
         for index, box in zip(placed.indices, boxes, strict=True):

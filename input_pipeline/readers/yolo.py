@@ -53,9 +53,12 @@ def read(paths: list[Path], folder: Folder, options: ReadOptions) -> Reading:
         if described:
             description = _load(paths[0])
             names: Names = _names(description)
-            pairs = _described_pairs(description, paths[0], reading.problems)
+            pairs = list(_described_pairs(description, paths[0], reading.problems))
         else:
             names, pairs = _listed_names(folder), _found_pairs(paths, folder)
+            if names is None:
+                message = "no YAML or classes.txt names the classes, so they go by number"
+                reading.problems.append(Problem(str(folder.root), None, message))
         reading.class_names = tuple(dict.fromkeys((names or {}).values()))
         for split, image, label in pairs:
             source = label or image or paths[0]
