@@ -82,7 +82,7 @@ def inspect_dataset(
 def report_lines(report: dict[str, Any]) -> Iterator[str]:
     """The same report, for reading."""
     yield f"{report['root']} ({report['format']})"
-    yield f"{report['images']:,} images, {report['objects']:,} objects"
+    yield f"images: {report['images']:,}, objects: {report['objects']:,}"
     for key in ("missing_images", "unlabelled_images", "skipped_objects", "difficult_objects"):
         if report[key]:
             yield f"  {key.replace('_', ' ')}: {report[key]:,}"
