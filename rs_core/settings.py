@@ -8,7 +8,11 @@ from rs_core.errors import UserError
 class Settings:
     """Mixed into frozen dataclasses, so that pydantic can validate them without being imported."""
 
-    __pydantic_config__: ClassVar[Any] = {"extra": "forbid", "allow_inf_nan": False}
+    __pydantic_config__: ClassVar[Any] = {
+        "extra": "forbid",
+        "allow_inf_nan": False,
+        "coerce_numbers_to_str": True,  # a folder or a class may be called 2024
+    }
 
     def require_positive(self, *names: str) -> None:
         """Refuses zero or negative values; None, for "not set", passes."""
@@ -20,5 +24,6 @@ class Settings:
     def require_fraction(self, *names: str) -> None:
         """Refuses values outside [0, 1]."""
         for name in names:
-            if not 0 <= (value := getattr(self, name)) <= 1:
+            value = getattr(self, name)
+            if value is not None and not 0 <= value <= 1:
                 raise UserError(f"{name} must lie between 0 and 1, not {value}")

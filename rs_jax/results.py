@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,6 +52,7 @@ class Detections:
         boxes: [N, 5] as (cx, cy, w, h, angle), in pixels and radians, clockwise on screen.
         scores: [N].
         labels: [N] indices into `class_names`.
+        for_scoring: These and weaker ones, which a Task1 zip holds because AP needs them.
     """
 
     source: Source
@@ -59,6 +60,7 @@ class Detections:
     scores: np.ndarray
     labels: np.ndarray
     class_names: Sequence[str]
+    for_scoring: Detections | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "boxes", np.asarray(self.boxes, np.float64).reshape(-1, 5))
@@ -81,8 +83,8 @@ class Detections:
     def above(self, min_score: float) -> Detections:
         """Those that score `min_score` or more."""
         keep = self.scores >= min_score
-        return replace(
-            self, boxes=self.boxes[keep], scores=self.scores[keep], labels=self.labels[keep]
+        return Detections(
+            self.source, self.boxes[keep], self.scores[keep], self.labels[keep], self.class_names
         )
 
     def save(self, path: str | Path) -> None:

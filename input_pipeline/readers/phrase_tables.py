@@ -12,6 +12,7 @@ from input_pipeline.readers.options import ReadOptions
 from input_pipeline.readers.phrases import Phrases
 from input_pipeline.readers.problems import BadLabel, noting
 from input_pipeline.readers.split_names import own_split, split_named
+from input_pipeline.records import Problem
 
 _SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv")
 _CORNER_COLUMNS = ("x1", "y1", "x2", "y2")
@@ -44,11 +45,9 @@ def read(paths: list[Path], folder: Folder, options: ReadOptions) -> Phrases:
     phrases = Phrases(folder)
     for path in paths:
         split = _split_of(path, folder) or "train"
-        is_csv = path.suffix.lower() in (".csv", ".tsv")
         with noting(phrases.problems, path):
-            for line, written in _csv_rows(path) if is_csv else text.rows(path, text.MANY_IMAGES):
+            for line, row in table_rows(path, phrases.problems):
                 with noting(phrases.problems, path, line):
-                    row = _json_row(written, line) if isinstance(written, str) else written
                     phrases.add(
                         *_fields(row),
                         box_format=options.box_format or "xyxy",
@@ -57,6 +56,17 @@ def read(paths: list[Path], folder: Folder, options: ReadOptions) -> Phrases:
                         line=line,
                     )
     return phrases
+
+
+def table_rows(path: Path, problems: list[Problem]) -> Iterator[tuple[int, Row]]:
+    """Each row's line and its fields, by lower-case name. One that is not a row is a problem."""
+    is_csv = path.suffix.lower() in (".csv", ".tsv")
+    for line, written in _csv_rows(path) if is_csv else text.rows(path, text.MANY_IMAGES):
+        with noting(problems, path, line):
+            row = _json_row(written, line) if isinstance(written, str) else written
+            if row.get(","):
+                raise BadLabel("has more cells than the header; put quotes around text with commas")
+            yield line, row
 
 
 def _split_of(path: Path, folder: Folder) -> str | None:
@@ -104,8 +114,6 @@ def _csv_header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
 
 
 def _fields(row: Row) -> tuple[Any, Any, Any]:
-    if row.get(","):
-        raise BadLabel("has more cells than the header; put quotes around text that has commas")
     if "box" not in row and all(column in row for column in _CORNER_COLUMNS):
         row["box"] = [row[column] for column in _CORNER_COLUMNS]
     if missing := [key for key in ("image", "phrase", "box") if key not in row]:

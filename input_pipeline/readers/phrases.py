@@ -41,7 +41,7 @@ class Phrases:
         """Adds one phrase as it was written; `item` gives its place where there are no lines."""
         if not isinstance(image, str) or not image.strip() or "\0" in image:
             raise BadLabel(f"the image must be a file name, not {text.excerpt(image)}")
-        phrase = _checked_phrase(phrase)
+        phrase = checked_phrase(phrase)
         x1, y1, x2, y2 = corners = _checked_box(box, box_format)
         if not all(map(math.isfinite, corners)) or x2 <= x1 or y2 <= y1:
             message = "the box has no area, or a nan, and is skipped"
@@ -71,7 +71,7 @@ class Phrases:
         )
 
 
-def _checked_phrase(phrase: Any) -> str:
+def checked_phrase(phrase: Any) -> str:
     if not isinstance(phrase, str):
         raise BadLabel(f"the phrase must be text, not {text.excerpt(phrase)}")
     if len(phrase) > MAX_PHRASE_CHARACTERS:

@@ -19,3 +19,11 @@ def average_blocks(x: Array, side: int) -> Array:
         return x.reshape(batch, height // side, side, width // side, side, channels).mean((2, 4))
     pooled = nn.avg_pool(x, (side, side), (side, side), pads, count_include_pad=False)
     return pooled.astype(x.dtype)
+
+
+def pool_to_at_most(x: Array, cells: int | None) -> Array:
+    """Averages the smallest blocks that leave at most `cells` positions; None leaves them all."""
+    side = 1
+    while cells is not None and -(-x.shape[1] // side) * -(-x.shape[2] // side) > cells:
+        side += 1
+    return average_blocks(x, side) if side > 1 else x

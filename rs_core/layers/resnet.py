@@ -7,20 +7,21 @@ import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import DTypeLike
 
 from rs_core.layers.conv import ConvNorm
 from rs_core.layers.resample import average_blocks
 from rs_core.settings import Settings
 
-BLOCKS = {
+type Depth = Literal[10, 18, 34, 50, 101]
+
+BLOCKS: dict[Depth, tuple[int, ...]] = {
     10: (1, 1, 1, 1),
     18: (2, 2, 2, 2),
     34: (3, 4, 6, 3),
     50: (3, 4, 6, 3),
     101: (3, 4, 23, 3),
 }
-IMAGENET_MEAN = np.array([123.675, 116.28, 103.53], np.float32)
+_IMAGENET_MEAN = np.array([123.675, 116.28, 103.53], np.float32)
 _IMAGENET_DEVIATION = np.array([58.395, 57.12, 57.375], np.float32)
 
 
@@ -35,7 +36,7 @@ class ResNetConfig(Settings):
         pretrained: A timm model's hub name or local folder; random weights if not set.
     """
 
-    depth: Literal[10, 18, 34, 50, 101] = 50
+    depth: Depth = 50
     width: int = 64
     vd: bool = False
     train_norm: bool = False
@@ -45,10 +46,17 @@ class ResNetConfig(Settings):
         self.require_positive("width")
 
 
-def normalise(images: Array, valid: Array | None = None, dtype: DTypeLike = jnp.float32) -> Array:
-    """[..., H, W, 3] RGB on the 0..255 scale to a ResNet's input; 0 where not `valid`."""
-    scaled = (images - IMAGENET_MEAN) / _IMAGENET_DEVIATION
-    return (scaled if valid is None else jnp.where(valid[..., None], scaled, 0)).astype(dtype)
+def normalise(images: Array, extents: Array | None = None) -> Array:
+    """[..., H, W, 3] RGB on the 0..255 scale to a ResNet's input.
+
+    Outside [..., 4] xyxy `extents`, where a canvas is only padding, the result is 0.
+    """
+    scaled = (jnp.asarray(images) - _IMAGENET_MEAN) / _IMAGENET_DEVIATION
+    if extents is None:
+        return scaled
+    y, x, _ = jnp.indices(images.shape[-3:], sparse=True)
+    left, top, right, bottom = jnp.unstack(extents[..., None, None, None, :], axis=-1)
+    return jnp.where((x >= left) & (x < right) & (y >= top) & (y < bottom), scaled, 0)
 
 
 class _Block(nn.Module):

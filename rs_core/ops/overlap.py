@@ -37,7 +37,7 @@ def _frame(rboxes: Array) -> _Frame:
     cx, cy, w, h, angle = jnp.unstack(jnp.asarray(rboxes, jnp.float32), axis=-1)
     halves = jnp.maximum(w, 0) / 2, jnp.maximum(h, 0) / 2
     # Without the barrier, XLA fuses the trigonometry into the loop over pairs.
-    return _Frame(cx, cy, *halves, *jax.lax.optimization_barrier((jnp.cos(angle), jnp.sin(angle))))
+    return jax.lax.optimization_barrier(_Frame(cx, cy, *halves, jnp.cos(angle), jnp.sin(angle)))
 
 
 def _edge_integral(x: Array, y: Array, dx: Array, dy: Array, box: _Frame) -> Array:

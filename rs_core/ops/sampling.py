@@ -1,8 +1,13 @@
 """Bilinear reading of a map at fractional positions."""
 
 import chex
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+
+_RIGHT = np.array([False, True, False, True])
+_DOWN = np.array([False, False, True, True])
 
 
 def bilinear_sample(image: Array, points: Array) -> Array:
@@ -18,19 +23,17 @@ def bilinear_sample(image: Array, points: Array) -> Array:
     chex.assert_rank(image, 3)
     height, width, channels = image.shape
     cells = jnp.reshape(image, (height * width, channels))
-    x, y = jnp.unstack(jnp.asarray(points, jnp.float32), axis=-1)
+    x, y = jnp.unstack(jnp.asarray(points, jnp.float32)[..., None, :], axis=-1)
+
+    # All four neighbours in one gather, so that the gradient is one scatter.
     left, top = jnp.floor(x), jnp.floor(y)
-
-    def neighbour(column: Array, row: Array, weight: Array) -> Array:
-        on_map = (column >= 0) & (column < width) & (row >= 0) & (row < height)
-        index = jnp.where(on_map, row.astype(jnp.int32) * width + column.astype(jnp.int32), 0)
-        values = cells.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        return values * jnp.where(on_map, weight, 0).astype(cells.dtype)[..., None]
-
-    right, down = x - left, y - top
-    return (
-        neighbour(left, top, (1 - right) * (1 - down))
-        + neighbour(left + 1, top, right * (1 - down))
-        + neighbour(left, top + 1, (1 - right) * down)
-        + neighbour(left + 1, top + 1, right * down)
-    )
+    column, row = left + _RIGHT, top + _DOWN
+    weight = jnp.where(_RIGHT, x - left, left + 1 - x) * jnp.where(_DOWN, y - top, top + 1 - y)
+    on_map = (column >= 0) & (column < width) & (row >= 0) & (row < height)
+    index = jnp.where(on_map, row.astype(jnp.int32) * width + column.astype(jnp.int32), 0)
+    weight = jnp.where(on_map, weight, 0).astype(cells.dtype)
+    # Without the barrier, XLA works these out again for every channel.
+    index, weight = jax.lax.optimization_barrier((index, weight))
+    values = cells.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    first, second, third, fourth = jnp.unstack(values * weight[..., None], axis=-2)
+    return first + second + third + fourth

@@ -86,3 +86,15 @@ def part_of(variables: Variables, name: str) -> Variables:
 def with_part(variables: Variables, name: str, part: Variables) -> Variables:
     """`variables`, with those of the top-level submodule `name` replaced by `part`."""
     return variables | {kind: variables[kind] | {name: tree} for kind, tree in part.items()}
+
+
+def length_of(tensors: Tensors, key: str) -> int:
+    """The first dimension of a tensor from which a model's size is told."""
+    if key not in tensors or tensors[key].ndim == 0:
+        raise UserError(f"The checkpoint does not fit the model. Weights missing: {key}.")
+    return len(tensors[key])
+
+
+def count_of(tensors: Tensors, pattern: str) -> int:
+    """How many repeated layers there are; the one group of `pattern` is a layer's index."""
+    return 1 + max((int(m[1]) for key in tensors if (m := re.match(pattern, key))), default=0)

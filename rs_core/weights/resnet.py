@@ -1,8 +1,8 @@
 """Where a ResNet's weights are in timm's and torchvision's state dicts."""
 
-from rs_core.layers.resnet import ResNetConfig
+from rs_core.layers.resnet import BLOCKS, Depth, ResNetConfig
 from rs_core.weights.hub import load_tensors
-from rs_core.weights.porting import Variables, part_of, port, renamer, with_part
+from rs_core.weights.porting import Tensors, Variables, count_of, part_of, port, renamer, with_part
 
 _BLOCK_RULES = [(r"layer(\d)_(\d+)\.", r"layer\1.\2."), (r"conv(\d)\.norm\.", r"bn\1.")]
 TORCHVISION_RULES = [
@@ -36,3 +36,10 @@ def with_pretrained_backbone(variables: Variables, config: ResNetConfig) -> Vari
         unused=r"fc\..*",
     )
     return with_part(variables, "backbone", backbone)
+
+
+def depth_of(tensors: Tensors, third_stage: str, bottleneck: bool) -> Depth:
+    """The depth nearest to a state dict's, by the blocks that the pattern `third_stage` finds."""
+    blocks = count_of(tensors, third_stage)
+    depths = [depth for depth in BLOCKS if (depth >= 50) == bottleneck]
+    return min(depths, key=lambda depth: abs(BLOCKS[depth][2] - blocks))

@@ -23,7 +23,7 @@ TILE_NAME = re.compile(r"__[\d.]+__\d+___\d+$")
 
 def write_task1(results: Sequence[Detections], path: Path) -> None:
     require_distinct_stems([result.source for result in results], path)
-    files = _rows_by_class(results)
+    files = _rows_by_class([r if r.for_scoring is None else r.for_scoring for r in results])
     if empty := [name for name, rows in files.items() if not rows]:
         logger.warning(
             "Nothing was found for %s. Each gets one row that scores 0, as DOTA's server refuses "

@@ -69,3 +69,18 @@ def save_legacy(content, path):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(b"".join(parts))
     return path
+
+
+def write_checkpoint(path, content):
+    """Saves nested dictionaries as torch does, with each array as a tensor."""
+
+    def tensors(value):
+        if isinstance(value, dict):
+            return {key: tensors(item) for key, item in value.items()}
+        if not isinstance(value, np.ndarray):
+            return value
+        value = np.array(value, order="C")
+        strides = tuple(step // value.itemsize for step in value.strides)
+        return Tensor(value.ravel(), 0, value.shape, strides)
+
+    return save_zip(tensors(content), path)

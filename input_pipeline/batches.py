@@ -1,0 +1,44 @@
+"""tf.data pipelines from a store to batches of NumPy arrays with static shapes."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, count, islice, repeat
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.store import Store
+from input_pipeline.tensorflow_setup import tf
+
+type Batch = dict[str, np.ndarray]
+
+
+def example_order(examples: int, seed: int, position: int = 0) -> Iterator[int]:
+    """Endless shuffled epochs. They hang on the seed alone, so any position can be taken up."""
+    first_epoch, offset = divmod(position, examples)
+    epochs = (np.random.default_rng([seed, e]).permutation(examples) for e in count(first_epoch))
+    return map(int, islice(chain.from_iterable(epochs), offset, None))
+
+
+def training_batches(store: Store, batch_size: int, seed: int, step: int) -> Iterator[Batch]:
+    """The endless batches from `step` on."""
+    return _batches(store, example_order(store.count, seed, step * batch_size), batch_size)
+
+
+def evaluation_batches(store: Store, batch_size: int) -> Iterator[Batch]:
+    """Every example once. The last batch is filled with copies, which are not `present`."""
+    order = chain(range(store.count), repeat(0, -store.count % batch_size))
+    for index, batch in enumerate(_batches(store, order, batch_size)):
+        yield batch | {"present": index * batch_size + np.arange(batch_size) < store.count}
+
+
+def _batches(store: Store, order: Iterable[int], batch_size: int) -> Iterator[Batch]:
+    records, features = store.records(), store.info.features
+    padded: dict[str, Any] = {name: list(shape) for name, shape in features.shape.items()}
+    for name, shape in padded.items():
+        if name != "image" and shape[0] is None:
+            shape[0] = store.slots
+    dataset = tf.data.Dataset.from_generator(
+        lambda: (records[index] for index in order), output_signature=tf.TensorSpec((), tf.string)
+    )
+    dataset = dataset.map(features.deserialize_example, num_parallel_calls=tf.data.AUTOTUNE)
+    return dataset.padded_batch(batch_size, padded).prefetch(2).as_numpy_iterator()

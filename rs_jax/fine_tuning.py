@@ -1,0 +1,39 @@
+"""Starting a run from another run's weights."""
+
+import logging
+
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from rs_core.errors import UserError
+from rs_core.weights.porting import Variables
+from rs_jax.loading import load
+from rs_jax.runs import Run
+
+log = logging.getLogger(__name__)
+_CLASS_LAYERS = ("heads/fam_cls/out", "heads/odm_cls/out")
+
+
+def started_from(source: str, run: Run, fresh: Variables) -> Variables:
+    """`fresh`, with every weight that the run in `source` has in the same name and shape.
+
+    The class layers are kept only if the classes are the same. What stays fresh is logged.
+    """
+    earlier = load(source)
+    other_classes = earlier.run.manifest.class_names != run.manifest.class_names
+    old, new = flatten_dict(earlier.variables), flatten_dict(fresh)
+    reset = set()
+    for path, weight in new.items():
+        layer = "/".join(path[1:-1])
+        fits = path in old and old[path].shape == weight.shape
+        if fits and not (other_classes and layer in _CLASS_LAYERS):
+            new[path] = old[path]
+        else:
+            reset.add(layer)
+    if any(layer.startswith("backbone/") for layer in reset):
+        raise UserError(f"{source} has another backbone. Set model.backbone as in its config.yaml.")
+    names = sorted(reset)
+    listed = ", ".join(names[:12]) + (f" and {len(names) - 12} more" if names[12:] else "")
+    log.info(
+        f"Starting from {source}." + (f" These layers start afresh: {listed}." if names else "")
+    )
+    return unflatten_dict(new)

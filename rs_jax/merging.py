@@ -1,0 +1,138 @@
+"""From the detections of overlapping tiles to one box for each object."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from input_pipeline.polygons import boxes_to_polygons, enclosing_rectangle, polygons_to_boxes
+from rs_core.ops import paired_rotated_iou
+
+_SAME_OBJECT = 0.5  # IoU of two pieces, where both tiles can see
+_NOTHING_ADDED = 0.85  # a piece with this share of the joined box is already the whole object
+_PAIRS_AT_ONCE = 8192
+
+
+class Pieces(NamedTuple):
+    """Detections in a scene's pixels, each with the tile that it was found in."""
+
+    boxes: np.ndarray  # [N, 5]
+    scores: np.ndarray  # [N]
+    labels: np.ndarray  # [N]
+    windows: np.ndarray  # [N, 4] xyxy
+
+    def take(self, index: np.ndarray) -> "Pieces":
+        return Pieces(*(part[index] for part in self))
+
+
+def joined(parts: Sequence[Pieces]) -> Pieces:
+    nothing = Pieces(np.empty((0, 5)), np.empty(0), np.empty(0, int), np.empty((0, 4)))
+    return Pieces(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
+
+def suppress(pieces: Pieces, iou_threshold: float) -> Pieces:
+    """Greedy NMS within each class, best first. Only neighbours are compared."""
+    pieces = pieces.take(np.argsort(-pieces.scores, kind="stable"))
+    better, worse = _neighbours(pieces, _bounds(pieces.boxes), np.arange(len(pieces.scores)))
+    better, worse = better[better < worse], worse[better < worse]
+    clash = _iou(pieces.boxes[better], pieces.boxes[worse]) > iou_threshold
+    keep = [True] * len(pieces.scores)
+    # Pairs come ordered by their better box, whose own fate is settled by then.
+    for winner, loser in zip(better[clash].tolist(), worse[clash].tolist(), strict=True):
+        if keep[winner]:
+            keep[loser] = False
+    return pieces.take(np.array(keep, bool))
+
+
+def rejoin(pieces: Pieces, height: int, width: int) -> Pieces:
+    """Mends objects that a tile's edge cut, which overlap too little for NMS to deal with.
+
+    A cut piece gives way to a tile that saw the object whole. If none did, the pieces are joined.
+    """
+    bounds = _bounds(pieces.boxes)
+    cut = _touches_seam(pieces, bounds, height, width)
+    a, b = _neighbours(pieces, bounds, np.flatnonzero(cut))
+    other_tile = (pieces.windows[a] != pieces.windows[b]).any(axis=1)
+    a, b = a[other_tile], b[other_tile]
+    iou, covered = _overlap_in_common_view(pieces.take(a), pieces.take(b))
+
+    same = iou > _SAME_OBJECT
+    links = coo_array((np.ones(same.sum()), (a[same], b[same])), shape=(len(cut), len(cut)))
+    _, group = connected_components(links, directed=False)
+    # A sliver is too rough to match by IoU, but it lies on a larger box that scores better.
+    slivers = a[(covered > 0.5) & (pieces.scores[b] >= pieces.scores[a])]
+    slivers = slivers[np.bincount(group)[group[slivers]] == 1]
+    return _one_for_each_group(pieces, group, cut, slivers)
+
+
+def _one_for_each_group(
+    pieces: Pieces, group: np.ndarray, cut: np.ndarray, dropped: np.ndarray
+) -> Pieces:
+    order = np.lexsort((-pieces.scores, cut, group))  # whole before cut, then by score
+    starts = np.flatnonzero(np.diff(group[order], prepend=-1))
+    sizes, leaders = np.diff(starts, append=len(order)), order[starts]
+    merged = pieces.take(leaders)
+    if len(starts):
+        merged.scores[:] = np.maximum.reduceat(pieces.scores[order], starts)
+    for i in np.flatnonzero(cut[leaders] & (sizes > 1)):
+        merged.boxes[i] = _spanning(pieces.boxes[order[starts[i] : starts[i] + sizes[i]]])
+    return merged.take(~np.isin(leaders, dropped))
+
+
+def _spanning(boxes: np.ndarray) -> np.ndarray:
+    """The box around the pieces of one object, or the best piece that is nearly all of it."""
+    whole = polygons_to_boxes(enclosing_rectangle(boxes_to_polygons(boxes).reshape(-1, 2))[None])[0]
+    enough = boxes[boxes[:, 2] * boxes[:, 3] >= _NOTHING_ADDED * whole[2] * whole[3]]
+    return enough[0] if len(enough) else whole
+
+
+def _bounds(boxes: np.ndarray) -> np.ndarray:
+    corners = boxes_to_polygons(boxes)
+    return np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
+
+
+def _touches_seam(pieces: Pieces, bounds: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Whether a box reaches an edge of its tile that is not an edge of the scene."""
+    margin = 2 + 0.1 * pieces.boxes[:, 2:4].max(axis=1, keepdims=True)
+    gaps = (bounds - pieces.windows) * [1, 1, -1, -1]
+    return ((gaps < margin) & (pieces.windows != [0, 0, width, height])).any(axis=1)
+
+
+def _neighbours(
+    pieces: Pieces, bounds: np.ndarray, chosen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of a `chosen` box and another of its class whose bounds meet, ordered by the first."""
+    frames = shapely.box(*bounds.T)
+    first, second = shapely.STRtree(frames).query(frames[chosen])
+    first = chosen[first]
+    alike = (pieces.labels[first] == pieces.labels[second]) & (first != second)
+    return first[alike], second[alike]
+
+
+def _overlap_in_common_view(a: Pieces, b: Pieces) -> tuple[np.ndarray, np.ndarray]:
+    """The IoU of each pair where both tiles see, and the share of a on a much larger b."""
+    low = np.maximum(a.windows[:, :2], b.windows[:, :2])
+    high = np.maximum(np.minimum(a.windows[:, 2:], b.windows[:, 2:]), low)
+    view = shapely.box(*low.T, *high.T)
+    first, second = (shapely.polygons(boxes_to_polygons(x.boxes)) for x in (a, b))
+    both = shapely.intersection(first, second)
+    shared, seen_a, seen_b = (
+        shapely.area(shapely.intersection(x, view)) for x in (both, first, second)
+    )
+    iou = shared / np.maximum(seen_a + seen_b - shared, 1e-9)
+    own = shapely.area(shapely.intersection(first, shapely.box(*a.windows.T)))
+    covered = shapely.area(both) / np.maximum(own, 1e-9)
+    return iou, np.where(shapely.area(second) > 2 * own, covered, 0)
+
+
+def _iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Pair by pair, around a's centre so that float32 is enough, and always in one shape."""
+    pairs = np.stack([a, b])
+    pairs[..., :2] -= a[:, :2]
+    padded = np.pad(pairs.astype(np.float32), ((0, 0), (0, -len(a) % _PAIRS_AT_ONCE), (0, 0)))
+    starts = range(0, len(a), _PAIRS_AT_ONCE)
+    parts = [paired_rotated_iou(*padded[:, i : i + _PAIRS_AT_ONCE]) for i in starts]
+    return np.concatenate([np.empty(0), *parts])[: len(a)]

@@ -1,0 +1,69 @@
+"""Training a config in a run folder."""
+
+import logging
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+import jax
+
+from rs_core.training.loop import Trainer, TrainingData
+from rs_core.weights.porting import Variables
+from rs_jax.fine_tuning import started_from
+from rs_jax.runs import Run, require_same_config, require_same_data, sole_writer, started_run
+from rs_jax.runtime import cache_compilations
+from rs_jax.samples import sample_writer
+from rs_jax.schema import DetectionConfig, load_config, with_absolute_paths
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    config: str | Path, workdir: str | Path | None = None, overrides: Iterable[str] = ()
+) -> Path:
+    """Trains, or resumes, and returns the run folder.
+
+    Args:
+        config: A YAML file, or the name of a shipped config.
+        workdir: `runs/<the config's name>` if not given.
+        overrides: Such as `["data.root=ships", "train.steps=500"]`.
+    """
+    folder = Path(workdir).expanduser() if workdir else Path("runs", Path(config).stem)
+    settings = with_absolute_paths(load_config(config, overrides))
+    if resumed := started_run(folder):
+        require_same_config(resumed, settings)
+
+    # TensorFlow takes seconds to import, so mistakes in the settings are reported first.
+    from input_pipeline.batches import evaluation_batches, training_batches
+    from rs_jax.preparation import prepare_detection, prepare_grounding
+
+    cache_compilations()
+    if isinstance(settings, DetectionConfig):
+        ready = prepare_detection(settings)
+    else:
+        ready = prepare_grounding(settings, resumed)
+    run = Run(folder, settings, ready.manifest)
+
+    def first_variables() -> Variables:
+        variables = ready.task.init(jax.random.key(settings.train.seed))
+        if settings.start_from:
+            return started_from(settings.start_from, run, variables)
+        return ready.task.with_pretrained(variables)
+
+    with sole_writer(folder):
+        if resumed := started_run(folder):  # again, now that nothing else can write it
+            require_same_config(resumed, settings)
+            require_same_data(resumed, ready.manifest)
+        store = ready.train.prepared()
+        data = TrainingData(
+            store.count,
+            partial(training_batches, store, settings.train.batch_size, settings.train.seed),
+            partial(evaluation_batches, ready.validation.prepared()) if ready.validation else None,
+        )
+        run.write()
+        if ready.text:
+            ready.text.write(run.text_folder)
+        trainer = Trainer(ready.task, settings.train, data, folder, sample_writer(run, ready.text))
+        trainer.run(first_variables)
+    log.info(f"The run is in {folder}.")
+    return folder

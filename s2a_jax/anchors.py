@@ -1,0 +1,29 @@
+"""One upright square anchor for each cell of the pyramid."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+STRIDES = (8, 16, 32, 64, 128)
+
+
+def level_shapes(height: int, width: int) -> list[tuple[int, int]]:
+    """The (rows, columns) of P3..P7 for an image of this size."""
+    return [(-(-height // stride), -(-width // stride)) for stride in STRIDES]
+
+
+def grid_anchors(shapes: Sequence[tuple[int, int]], scale: float = 4.0) -> np.ndarray:
+    """[A, 5], level by level and row by row. They sit on the cells' top left corners."""
+    levels = []
+    for (rows, columns), stride in zip(shapes, STRIDES, strict=True):
+        y, x = np.divmod(np.arange(rows * columns), columns)
+        levels.append(stride * np.stack(np.broadcast_arrays(x, y, scale, scale, 0), axis=-1))
+    return np.concatenate(levels).astype(np.float32)
+
+
+def cells_on_image(anchors: Array, size: Array) -> Array:
+    """[A] booleans: the cells of an image of (height, width) `size`, padded to a multiple of 32."""
+    height, width = jnp.ceil(size / 32) * 32
+    return (anchors[:, 0] < width) & (anchors[:, 1] < height)

@@ -1,0 +1,44 @@
+"""The detector's settings. With `sea`, `hqfpn` and `max_iou_hq` off, the defaults are S2ANet."""
+
+from dataclasses import dataclass, field
+
+from rs_core.errors import UserError
+from rs_core.layers.resnet import ResNetConfig
+from rs_core.settings import Settings
+
+
+@dataclass(frozen=True)
+class S2ANetConfig(Settings):
+    """The `model` section of a detection config.
+
+    Attributes:
+        channels: Width of the pyramid and the heads.
+        sea: Self-attention and ECA on each lateral map.
+        max_keys: SEA pools its keys and values down to this many positions.
+        hqfpn: A bottom-up path after the top-down one.
+        max_iou_hq: An object cannot take an anchor from a match better by `constant_factor`.
+        anchor_scale: An anchor's side, in strides.
+        positive_share: An anchor is also positive at this share of its object's best IoU.
+        iou_loss_weight: Weight of 1 - rotated IoU, added to each head's box loss.
+        cells_per_level: At most this many cells of a level are decoded.
+        max_detections: At most this many detections are kept in a tile.
+    """
+
+    backbone: ResNetConfig = field(default_factory=ResNetConfig)
+    channels: int = 256
+    sea: bool = True
+    max_keys: int | None = None
+    hqfpn: bool = True
+    max_iou_hq: bool = True
+    constant_factor: float = 0.6
+    anchor_scale: float = 4.0
+    positive_share: float | None = None
+    iou_loss_weight: float = 0.0
+    cells_per_level: int | None = None
+    max_detections: int | None = None
+
+    def __post_init__(self) -> None:
+        self.require_positive("channels", "max_keys", "constant_factor", "anchor_scale")
+        self.require_positive("positive_share", "cells_per_level", "max_detections")
+        if self.channels % 8:
+            raise UserError(f"channels must be a multiple of 8, not {self.channels}")

@@ -1,0 +1,69 @@
+"""The detector's training loss."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from rs_core.ops import decode_deltas, encode_deltas, paired_rotated_iou
+from s2a_jax.assign import IGNORED, assign_boxes, ignore_inside
+from s2a_jax.config import S2ANetConfig
+from s2a_jax.heads import HeadOutput, Outputs
+
+_SMOOTH_L1_KNEE = 0.11
+
+
+class Targets(NamedTuple):
+    """A batch's objects, padded to G >= 1 in each image."""
+
+    boxes: Array  # [B, G, 5], with w >= h
+    labels: Array  # [B, G]
+    valid: Array  # [B, G]
+    ignored: Array | None = None  # [B, G]: neither to be found nor to be taken for background
+
+
+def detection_loss(outputs: Outputs, targets: Targets, config: S2ANetConfig) -> dict[str, Array]:
+    """The terms whose sum is the loss: focal (`cls`) and smooth-L1 (`box`), for each head."""
+    return {
+        f"{name}_{term}": value
+        for name, head in outputs._asdict().items()
+        for term, value in _head_loss(head, targets, config).items()
+    }
+
+
+def _assignment(anchors: Array, targets: Targets, config: S2ANetConfig) -> Array:
+    assigned = assign_boxes(
+        anchors,
+        targets.boxes,
+        targets.valid,
+        constant_factor=config.constant_factor if config.max_iou_hq else jnp.inf,
+        positive_share=config.positive_share,
+    )
+    if targets.ignored is None:
+        return assigned
+    return ignore_inside(assigned, anchors[:, :2], targets.boxes, targets.ignored)
+
+
+def _head_loss(head: HeadOutput, targets: Targets, config: S2ANetConfig) -> dict[str, Array]:
+    assigned = jax.vmap(lambda *image: _assignment(*image, config))(head.anchors, targets)
+    positive, index = assigned >= 0, jnp.maximum(assigned, 0)
+    count = jnp.maximum(positive.sum(axis=1), 1).sum()
+
+    labels = jnp.where(positive, jnp.take_along_axis(targets.labels, index, axis=1), -1)
+    one_hot = jax.nn.one_hot(labels, head.logits.shape[-1])
+    focal = optax.sigmoid_focal_loss(head.logits, one_hot, alpha=0.25, gamma=2).sum(axis=-1)
+
+    # The others aim at their own anchor: a padding box would put NaN in the gradient.
+    boxes = jnp.take_along_axis(targets.boxes, index[..., None], axis=1)
+    boxes = jnp.where(positive[..., None], boxes, head.anchors)
+    wanted = encode_deltas(head.anchors, boxes)
+    box = optax.huber_loss(head.deltas, wanted, delta=_SMOOTH_L1_KNEE).sum(-1) / _SMOOTH_L1_KNEE
+    if config.iou_loss_weight:
+        iou = paired_rotated_iou(decode_deltas(head.anchors, head.deltas), boxes)
+        box += config.iou_loss_weight * (1 - iou)
+    return {
+        "cls": focal.sum(where=assigned != IGNORED) / count,
+        "box": box.sum(where=positive) / count,
+    }

@@ -1,0 +1,68 @@
+"""The grounding model's settings. The defaults are the paper's sizes."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rs_core.errors import UserError
+from rs_core.layers.resnet import ResNetConfig
+from rs_core.settings import Settings
+
+RELEASED_WORDS = 40  # the authors pad every phrase to this, and their model sees the padding
+
+
+@dataclass(frozen=True)
+class TextConfig(Settings):
+    """The text encoder.
+
+    Attributes:
+        pretrained: A BERT's hub name or local folder. If not set, a BERT of `width` and `layers`
+            is trained from scratch, with the training phrases' words as its vocabulary.
+    """
+
+    pretrained: str | None = None
+    width: int = 64
+    layers: int = 2
+    dropout: float = 0.1
+
+    def __post_init__(self) -> None:
+        self.require_positive("width", "layers")
+        self.require_fraction("dropout")
+        if self.width % 16:
+            raise UserError(f"width must be a multiple of 16, not {self.width}")
+
+
+@dataclass(frozen=True)
+class TACMTConfig(Settings):
+    """The `model` section of a grounding config.
+
+    Attributes:
+        variant: `paper` follows the paper's equations; `released` is the authors' code exactly.
+        fusion_width: Inside the fusion blocks; `width` if not set.
+        fusion_depth: RepConvs in each fusion block.
+        max_keys: Image-to-image attention pools its keys down to this many positions.
+        selection_loss: Trains the choice of the first box, which the paper leaves untrained.
+    """
+
+    variant: Literal["paper", "released"] = "paper"
+    backbone: ResNetConfig = field(default_factory=lambda: ResNetConfig(vd=True))
+    text: TextConfig = field(default_factory=TextConfig)
+    width: int = 256
+    heads: int = 8
+    feed_forward: int = 2048
+    fusion_width: int | None = None
+    fusion_depth: int = 3
+    decoder_layers: int = 6
+    max_keys: int | None = None
+    dropout: float = 0.1
+    selection_loss: bool = False
+
+    def __post_init__(self) -> None:
+        self.require_positive("width", "heads", "feed_forward", "decoder_layers", "max_keys")
+        self.require_positive("fusion_width", "fusion_depth")
+        self.require_fraction("dropout")
+        if self.width % 4 or self.width % self.heads:
+            raise UserError(f"width must be a multiple of 4 and of heads, not {self.width}")
+
+    @property
+    def released(self) -> bool:
+        return self.variant == "released"

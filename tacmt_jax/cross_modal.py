@@ -1,0 +1,53 @@
+"""The cross-modal encoder: brings out, in one level's map, what the phrase is about."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from rs_core.layers.attention import MultiHeadAttention
+from rs_core.layers.norm import layer_norm
+from rs_core.layers.resample import pool_to_at_most
+from tacmt_jax.blocks import linear, sine_positions
+from tacmt_jax.config import TACMTConfig
+
+
+def _unit_l1(x: Array) -> Array:
+    x = x.astype(jnp.float32)
+    return x / jnp.maximum(jnp.abs(x).sum(axis=-1, keepdims=True), 1e-12)
+
+
+class CrossModalEncoder(nn.Module):
+    config: TACMTConfig
+
+    @nn.compact
+    def __call__(self, level: Array, words: Array, mask: Array, *, train: bool = False) -> Array:
+        """[B, H, W, C] and [B, P, T, C] words, with their [B, P, T] mask, to [B, P, H, W, C].
+
+        Whatever needs the image alone keeps a phrase axis of 1, and is computed once.
+        """
+        config, (batch, rows, columns, width) = self.config, level.shape
+        visual = level.reshape(batch, 1, -1, width)
+
+        def attention(
+            name: str, query: Array, key: Array, value: Array, mask: Array | None
+        ) -> Array:
+            module = MultiHeadAttention(config.heads, config.dropout, name=name)
+            return module(query, key, value, mask=mask, train=train)
+
+        def pooled(x: Array) -> Array:
+            maps = pool_to_at_most(x.reshape(-1, rows, columns, width), config.max_keys)
+            return maps.reshape(*x.shape[:2], -1, width)
+
+        placed = visual + sine_positions(rows, columns, width).astype(visual.dtype)
+        gathered = attention("text_attn1", placed, words, words, mask)
+        image, text = linear(visual, width, "image_proj"), linear(gathered, width, "text_proj")
+        if config.released:
+            difference = _unit_l1(image - text)
+            query = visual + attention("text_attn2", visual, words, words, mask)
+        else:
+            difference, query = _unit_l1(image) - _unit_l1(text), gathered
+        gate = jnp.exp(-self.param("alpha", nn.initializers.ones, (1,)) * difference)
+
+        context = attention("image_attn", query, pooled(query), pooled(visual), None)
+        mixed = layer_norm(visual, "norm_image") + layer_norm(context, "norm_context")
+        return (gate * mixed).astype(level.dtype).reshape(batch, -1, rows, columns, width)

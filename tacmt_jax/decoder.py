@@ -1,0 +1,142 @@
+"""The decoder: one query a phrase, which reads the maps around its box and moves the box."""
+
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rs_core.layers.attention import MultiHeadAttention
+from rs_core.layers.norm import layer_norm
+from rs_core.ops import bilinear_sample
+from tacmt_jax.blocks import MLP, box_head, dropped, feed_forward, linear
+from tacmt_jax.config import TACMTConfig
+
+_POINTS = 4  # read by each head on each level
+
+
+def _logit(x: Array) -> Array:
+    return jnp.log(jnp.maximum(x, 1e-5) / jnp.maximum(1 - x, 1e-5))
+
+
+def _spread_offsets(heads: int, levels: int) -> Array:
+    """Each head starts looking in its own direction, each point further out."""
+    angle = 2 * np.pi * np.arange(heads) / heads
+    direction = np.stack([np.cos(angle), np.sin(angle)], axis=-1)
+    direction /= np.abs(direction).max(axis=-1, keepdims=True)
+    offsets = direction[:, None, None] * np.arange(1, _POINTS + 1)[:, None]
+    return jnp.asarray(np.repeat(offsets, levels, axis=1).ravel(), jnp.float32)
+
+
+def _read(level: Array, fractions: Array) -> tuple[Array, Array]:
+    """Samples [B, H, W, C] or [B, P, H, W, C] at [B, P, ..., 2].
+
+    Returns the values, and the share of each reading that fell on the map.
+    """
+    size = np.array(level.shape[-3:-1][::-1], np.float32)
+    points = fractions * size - 0.5
+    sample = jax.vmap(bilinear_sample)
+    values = (sample if level.ndim == 4 else jax.vmap(sample))(level, points)
+    return values, jnp.clip(jnp.minimum(points + 1, size - points), 0, 1).prod(axis=-1)
+
+
+class HeadProjection(nn.Module):
+    """A linear layer of which each head takes its own slice, applied after sampling.
+
+    It is linear, so this equals projecting every token first, at a thousandth of the work.
+    """
+
+    @nn.compact
+    def __call__(self, values: Array, on_map: Array) -> Array:
+        """[..., heads, C] sums of tokens, and their [..., heads] total weights, to [..., C]."""
+        heads, width = values.shape[-2:]
+        kernel = self.param("kernel", nn.initializers.xavier_uniform(), (width, width))
+        bias = self.param("bias", nn.initializers.zeros, (width,))
+        out = jnp.einsum("...hc,chd->...hd", values, kernel.reshape(width, heads, -1))
+        return (out + on_map[..., None] * bias.reshape(heads, -1)).reshape(*out.shape[:-2], width)
+
+
+class DeformableAttention(nn.Module):
+    """Multi-scale deformable attention (Zhu et al., 2021) of [B, P, C] queries."""
+
+    heads: int
+
+    @nn.compact
+    def __call__(self, query: Array, box: Array, levels: Sequence[Array]) -> Array:
+        shape = (*query.shape[:-1], self.heads, len(levels), _POINTS)
+        count, zeros = self.heads * len(levels) * _POINTS, nn.initializers.zeros
+        exact = query.astype(jnp.float32)  # positions are geometry
+        offsets = nn.Dense(
+            2 * count,
+            kernel_init=zeros,
+            bias_init=lambda *_: _spread_offsets(self.heads, len(levels)),
+            name="sampling_offsets",
+        )(exact).reshape(*shape, 2)
+        logits = linear(exact, count, "attention_weights", zeros).reshape(shape)
+        weights = jax.nn.softmax(logits, axis=(-2, -1))
+
+        box = box[..., None, None, None, :]
+        points = box[..., :2] + offsets / _POINTS * box[..., 2:] / 2
+        read = [_read(level, points[..., i, :, :]) for i, level in enumerate(levels)]
+        values, on_map = (jnp.stack(part, axis=3) for part in zip(*read, strict=True))
+        projected = HeadProjection(name="value_proj")(
+            (values * weights[..., None]).sum(axis=(3, 4)), (on_map * weights).sum(axis=(3, 4))
+        )
+        return linear(projected.astype(query.dtype), query.shape[-1], "output_proj")
+
+
+class DecoderLayer(nn.Module):
+    config: TACMTConfig
+
+    @nn.compact
+    def __call__(
+        self,
+        query: Array,
+        position: Array,
+        box: Array,
+        memories: Sequence[Sequence[Array]],
+        words: Array,
+        mask: Array,
+        train: bool,
+    ) -> Array:
+        config = self.config
+        attention = MultiHeadAttention(config.heads, config.dropout, name="self_attn")
+        heard = attention((query + position)[..., None, :], words, words, mask=mask, train=train)
+        probe = layer_norm(dropped(heard[..., 0, :], config.dropout, train), "norm1") + position
+        for i, levels in enumerate(memories, 1):
+            seen = DeformableAttention(config.heads, name=f"cross_attn{i}")(probe, box, levels)
+            query = layer_norm(query + dropped(seen, config.dropout, train), f"norm2_{i}")
+        change = feed_forward(query, config.feed_forward, nn.relu, config.dropout, train)
+        return layer_norm(query + dropped(change, config.dropout, train), "norm3")
+
+
+class Decoder(nn.Module):
+    config: TACMTConfig
+
+    @nn.compact
+    def __call__(
+        self,
+        query: Array,
+        box: Array,
+        memories: Sequence[Sequence[Array]],
+        words: Array,
+        mask: Array,
+        *,
+        train: bool = False,
+    ) -> Array:
+        """Refines [B, P, 4] boxes, reading each of `memories` in turn: [B, P, layers, 4]."""
+        config = self.config
+        position_head = MLP((2 * config.width, config.width), name="position_head")
+        # A layer's loss reaches one layer back through `box`, and no further through `held`.
+        held, boxes = box, []
+        for i in range(config.decoder_layers):
+            position = position_head(held).astype(query.dtype)
+            layer = DecoderLayer(config, name=f"layer{i}")
+            query = layer(query, position, held, memories, words, mask, train)
+            change = box_head(query, f"box_head{i}")
+            boxes.append(jax.nn.sigmoid(change + _logit(box)))
+            box = jax.nn.sigmoid(change + _logit(held))
+            held = jax.lax.stop_gradient(box)
+        return jnp.stack(boxes, axis=-2)
