@@ -99,7 +99,7 @@ def _crop_centre(key: Array, extent: Array, reach: Array, objects: Array, worth:
     """Where to centre a crop that sees `reach` each way, keeping it on the image if it fits."""
     keys = jax.random.split(key, 3)
     spot = jax.random.uniform(keys[0], (2,))
-    chosen = objects[jax.random.categorical(keys[1], jnp.where(worth, 0, -1e9))]
+    chosen = jnp.take(objects, jax.random.categorical(keys[1], jnp.where(worth, 0, -1e9)), axis=0)
     on_object = worth.any() & jax.random.bernoulli(keys[2], _CROPS_ON_OBJECTS)
     centre = jnp.where(on_object, chosen + (2 * spot - 1) * 0.8 * reach, spot * extent)
     return jnp.clip(centre, jnp.minimum(reach, extent - reach), jnp.maximum(reach, extent - reach))

@@ -27,7 +27,7 @@ _DIRECTION = re.compile(rf"\b({_ROOT})(?:([- ]?)({_ROOT}))?((?:{_ENDING})?)\b", 
 
 # Words that speak of direction, or only seem to, in ways that no table can restate.
 _UNSAFE = re.compile(
-    r"\b(\w*(left|right|north|south)\w*|(east|west|top|bottom|upper|lower)\w*|up|down|upwards?"
+    r"\b(\w*(left|(?<!b)right|north|south)\w*|(east|west|top|bottom|upper|lower)\w*|up|down|upwards?"
     r"|downwards?|under|underneath|beneath|over|atop|high(er|est)|lowest|front|foreground"
     r"|background|behind|back|rear|port ?side|starboard|(anti|counter)?clockwise|clock|oclock"
     r"|first|second|third|fourth|fifth|last|\d+(st|nd|rd|th)|degrees?|[ns][ew]|[nsew]|[xy]"
@@ -39,18 +39,22 @@ _IDIOM = re.compile(
     r"|\bleft (behind|over|alone)\b|\blower than\b",
     re.IGNORECASE,
 )
+_ENGLISH = re.compile(
+    rf"\b(the|with|and|that|which|from|near\w*|ships?|bright|large|small)\b|{_DIRECTION.pattern}",
+    re.IGNORECASE,
+)
 _TIED_TO_AXES = re.compile(
     r"\b(horizontal\w*|vertical\w*|rows?|columns?|tall\w*|wide\w*|width|height|sideways"
-    r"|(left|right)[- ]hand|(?<!the )(left|right|top|bottom) of)\b",
+    r"|(left|right)[- ]hand|(left|right|top|bottom) of (?!the (image|scene|picture))\w+)\b",
     re.IGNORECASE,
 )
 
 
 def restatements(phrase: str) -> list[str | None]:
     """The phrase under each of the eight symmetries; None where it cannot be restated safely."""
-    # The tables are English: in another script, a direction word would go unnoticed.
-    foreign = any(letter.isalpha() and not letter.isascii() for letter in phrase)
-    if foreign or _IDIOM.search(phrase) or _UNSAFE.search(_DIRECTION.sub(" ", phrase)):
+    # The tables are English: in another language, a direction word would go unnoticed.
+    english = _ENGLISH.search(phrase) and all(c.isascii() for c in phrase if c.isalpha())
+    if not english or _IDIOM.search(phrase) or _UNSAFE.search(_DIRECTION.sub(" ", phrase)):
         return [phrase, *[None] * (SYMMETRIES - 1)]
     return [phrase, *(_restated(phrase, symmetry) for symmetry in range(1, SYMMETRIES))]
 

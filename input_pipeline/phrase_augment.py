@@ -59,4 +59,4 @@ def augment_phrases(
             image, image.shape, (0, 1), jnp.full(2, share), shift[::-1], "linear"
         )
         boxes = boxes * share + jnp.tile(shift, 2)
-    return image, boxes, tokens[:, symmetry]
+    return image, boxes, jnp.take(tokens, symmetry, axis=1)

@@ -65,7 +65,7 @@ class Grounder:
             np.concatenate(jax.device_get(part), axis=1)[0, : len(phrases)]
             for part in zip(*answers, strict=True)
         )
-        boxes = fit.to_scene(boxes) + np.array([x, y, x, y])
+        boxes = fit.to_scene(boxes).clip(0, [width, height] * 2) + np.array([x, y, x, y])
         return Groundings(
             source, phrases, boxes, scores if self.config.model.selection_loss else None
         )

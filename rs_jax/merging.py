@@ -12,7 +12,6 @@ from input_pipeline.polygons import boxes_to_polygons, enclosing_rectangle, poly
 from rs_core.ops import paired_rotated_iou
 
 _SAME_OBJECT = 0.5  # IoU of two pieces, where both tiles can see
-_NOTHING_ADDED = 0.85  # a piece with this share of the joined box is already the whole object
 _PAIRS_AT_ONCE = 8192
 
 
@@ -63,8 +62,8 @@ def rejoin(pieces: Pieces, height: int, width: int) -> Pieces:
     links = coo_array((np.ones(same.sum()), (a[same], b[same])), shape=(len(cut), len(cut)))
     _, group = connected_components(links, directed=False)
     # A sliver is too rough to match by IoU, but it lies on a larger box that scores better.
-    slivers = a[(covered > 0.5) & (pieces.scores[b] >= pieces.scores[a])]
-    slivers = slivers[np.bincount(group)[group[slivers]] == 1]
+    slivers = a[(covered > 0.5) & (pieces.scores[b] >= pieces.scores[a]) & (group[a] != group[b])]
+    slivers = slivers[~np.isin(group[slivers], np.delete(group, slivers))]  # with no larger part
     return _one_for_each_group(pieces, group, cut, slivers)
 
 
@@ -78,15 +77,42 @@ def _one_for_each_group(
     if len(starts):
         merged.scores[:] = np.maximum.reduceat(pieces.scores[order], starts)
     for i in np.flatnonzero(cut[leaders] & (sizes > 1)):
-        merged.boxes[i] = _spanning(pieces.boxes[order[starts[i] : starts[i] + sizes[i]]])
+        merged.boxes[i] = _spanning(pieces.take(order[starts[i] : starts[i] + sizes[i]]))
     return merged.take(~np.isin(leaders, dropped))
 
 
-def _spanning(boxes: np.ndarray) -> np.ndarray:
-    """The box around the pieces of one object, or the best piece that is nearly all of it."""
-    whole = polygons_to_boxes(enclosing_rectangle(boxes_to_polygons(boxes).reshape(-1, 2))[None])[0]
-    enough = boxes[boxes[:, 2] * boxes[:, 3] >= _NOTHING_ADDED * whole[2] * whole[3]]
-    return enough[0] if len(enough) else whole
+def _spanning(pieces: Pieces) -> np.ndarray:
+    """The box for one object's pieces that agrees best with what each tile saw of it."""
+    windows = shapely.box(*pieces.windows.T)
+    seen = shapely.intersection(_shapes(pieces.boxes), windows)
+    largest, *others = np.argsort(-shapely.area(seen), kind="stable")
+    # A cut end is drawn roughly, so a piece adds only what no larger one's tile could see.
+    whole, looked_at = seen[largest], windows[largest]
+    for i in others:
+        whole, looked_at = whole | (seen[i] - looked_at), looked_at | windows[i]
+    if not whole.area:
+        return pieces.boxes[largest]
+    points = shapely.get_coordinates(whole)
+    around = polygons_to_boxes(enclosing_rectangle(points)[None])[0]
+    options = np.array([pieces.boxes[largest], _lengthened(pieces.boxes[largest], points), around])
+
+    in_view = shapely.intersection(_shapes(options)[:, None], windows)
+    shared = shapely.area(shapely.intersection(in_view, seen)).sum(axis=1)
+    union = shapely.area(in_view).sum(axis=1) + shapely.area(seen).sum() - shared
+    return options[np.argmax(shared / union)]
+
+
+def _lengthened(box: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """A box, stretched along its long side to reach as far as [N, 2] points do."""
+    angle = box[4] + (np.pi / 2 if box[2] < box[3] else 0)
+    axis = np.array([np.cos(angle), np.sin(angle)])
+    along = (points - box[:2]) @ axis
+    centre = box[:2] + axis * (along.min() + along.max()) / 2
+    return np.array([*centre, np.ptp(along), box[2:4].min(), angle])
+
+
+def _shapes(boxes: np.ndarray) -> np.ndarray:
+    return shapely.polygons(boxes_to_polygons(boxes))
 
 
 def _bounds(boxes: np.ndarray) -> np.ndarray:
@@ -117,7 +143,7 @@ def _overlap_in_common_view(a: Pieces, b: Pieces) -> tuple[np.ndarray, np.ndarra
     low = np.maximum(a.windows[:, :2], b.windows[:, :2])
     high = np.maximum(np.minimum(a.windows[:, 2:], b.windows[:, 2:]), low)
     view = shapely.box(*low.T, *high.T)
-    first, second = (shapely.polygons(boxes_to_polygons(x.boxes)) for x in (a, b))
+    first, second = _shapes(a.boxes), _shapes(b.boxes)
     both = shapely.intersection(first, second)
     shared, seen_a, seen_b = (
         shapely.area(shapely.intersection(x, view)) for x in (both, first, second)

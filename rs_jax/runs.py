@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 from filelock import FileLock, Timeout
 from flax.traverse_util import flatten_dict
 
@@ -69,7 +70,7 @@ class Run:
 
     def variables(self, task: Task, which: Which = "best") -> Variables:
         """Restores the weights onto one device, whatever they were trained on."""
-        device = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+        device = jnp.zeros(()).sharding
         shapes = jax.eval_shape(task.init, jax.random.key(0))
         with closing(Checkpoints(self.folder / "checkpoints")) as checkpoints:
             return checkpoints.variables(

@@ -18,7 +18,7 @@ def cache_compilations() -> None:
 
 
 def keep_freed_memory() -> None:
-    """Stops glibc from handing each step's buffers back to the system, only to fault them in again."""
+    """Stops glibc from handing back each step's buffers, only to fault them in again."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)

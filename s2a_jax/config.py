@@ -20,6 +20,7 @@ class S2ANetConfig(Settings):
         anchor_scale: An anchor's side, in strides.
         positive_share: An anchor is also positive at this share of its object's best IoU.
         iou_loss_weight: Weight of 1 - rotated IoU, added to each head's box loss.
+        iou_scores: ODM learns to score a box by its IoU, so that NMS keeps the best-placed one.
         cells_per_level: At most this many cells of a level are decoded.
         max_detections: At most this many detections are kept in a tile.
     """
@@ -34,6 +35,7 @@ class S2ANetConfig(Settings):
     anchor_scale: float = 4.0
     positive_share: float | None = None
     iou_loss_weight: float = 0.0
+    iou_scores: bool = False
     cells_per_level: int | None = None
     max_detections: int | None = None
 

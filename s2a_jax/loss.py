@@ -26,11 +26,9 @@ class Targets(NamedTuple):
 
 def detection_loss(outputs: Outputs, targets: Targets, config: S2ANetConfig) -> dict[str, Array]:
     """The terms whose sum is the loss: focal (`cls`) and smooth-L1 (`box`), for each head."""
-    return {
-        f"{name}_{term}": value
-        for name, head in outputs._asdict().items()
-        for term, value in _head_loss(head, targets, config).items()
-    }
+    fam_cls, fam_box = _head_loss(outputs.fam, targets, config, iou_scores=False)
+    odm_cls, odm_box = _head_loss(outputs.odm, targets, config, iou_scores=config.iou_scores)
+    return {"fam_cls": fam_cls, "fam_box": fam_box, "odm_cls": odm_cls, "odm_box": odm_box}
 
 
 def _assignment(anchors: Array, targets: Targets, config: S2ANetConfig) -> Array:
@@ -46,24 +44,32 @@ def _assignment(anchors: Array, targets: Targets, config: S2ANetConfig) -> Array
     return ignore_inside(assigned, anchors[:, :2], targets.boxes, targets.ignored)
 
 
-def _head_loss(head: HeadOutput, targets: Targets, config: S2ANetConfig) -> dict[str, Array]:
+def _head_loss(
+    head: HeadOutput, targets: Targets, config: S2ANetConfig, *, iou_scores: bool
+) -> tuple[Array, Array]:
     assigned = jax.vmap(lambda *image: _assignment(*image, config))(head.anchors, targets)
     positive, index = assigned >= 0, jnp.maximum(assigned, 0)
     count = jnp.maximum(positive.sum(axis=1), 1).sum()
-
-    labels = jnp.where(positive, jnp.take_along_axis(targets.labels, index, axis=1), -1)
-    one_hot = jax.nn.one_hot(labels, head.logits.shape[-1])
-    focal = optax.sigmoid_focal_loss(head.logits, one_hot, alpha=0.25, gamma=2).sum(axis=-1)
 
     # The others aim at their own anchor: a padding box would put NaN in the gradient.
     boxes = jnp.take_along_axis(targets.boxes, index[..., None], axis=1)
     boxes = jnp.where(positive[..., None], boxes, head.anchors)
     wanted = encode_deltas(head.anchors, boxes)
     box = optax.huber_loss(head.deltas, wanted, delta=_SMOOTH_L1_KNEE).sum(-1) / _SMOOTH_L1_KNEE
+    iou = paired_rotated_iou(decode_deltas(head.anchors, head.deltas), boxes)
     if config.iou_loss_weight:
-        iou = paired_rotated_iou(decode_deltas(head.anchors, head.deltas), boxes)
         box += config.iou_loss_weight * (1 - iou)
-    return {
-        "cls": focal.sum(where=assigned != IGNORED) / count,
-        "box": box.sum(where=positive) / count,
-    }
+
+    labels = jnp.where(positive, jnp.take_along_axis(targets.labels, index, axis=1), -1)
+    one_hot = jax.nn.one_hot(labels, head.logits.shape[-1])
+    if iou_scores:
+        focal = _quality_focal_loss(head.logits, one_hot * jax.lax.stop_gradient(iou)[..., None])
+    else:
+        focal = optax.sigmoid_focal_loss(head.logits, one_hot, alpha=0.25, gamma=2)
+    return focal.sum(-1).sum(where=assigned != IGNORED) / count, box.sum(where=positive) / count
+
+
+def _quality_focal_loss(logits: Array, wanted: Array) -> Array:
+    """Focal loss for targets between 0 and 1 (Li et al., 2020)."""
+    error = jax.nn.sigmoid(logits) - wanted
+    return error**2 * optax.sigmoid_binary_cross_entropy(logits, wanted)

@@ -22,7 +22,7 @@ def bilinear_sample(image: Array, points: Array) -> Array:
     """
     chex.assert_rank(image, 3)
     height, width, channels = image.shape
-    cells = jnp.reshape(image, (height * width, channels))
+    cells = jnp.asarray(image).reshape(height * width, channels)
     x, y = jnp.unstack(jnp.asarray(points, jnp.float32)[..., None, :], axis=-1)
 
     # All four neighbours in one gather, so that the gradient is one scatter.

@@ -16,7 +16,7 @@ from rs_jax.cli.predict import predict
 from rs_jax.cli.score import score
 from rs_jax.cli.train import train
 
-_PACKAGES = ("rs_jax", "tacmt_jax", "s2a_jax", "input_pipeline", "rs_core")
+PACKAGES = ("rs_jax", "tacmt_jax", "s2a_jax", "input_pipeline", "rs_core")
 
 
 class _StandardError(logging.Handler):
@@ -36,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     for command in (train, evaluate, predict, inspect, score, convert, configs, generate):
         app.command()(command)
-    for package in _PACKAGES:
+    for package in PACKAGES:
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [_StandardError()], False
         logger.setLevel(logging.INFO)

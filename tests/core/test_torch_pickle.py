@@ -72,7 +72,7 @@ def test_a_file_cut_short_anywhere_is_explained(tmp_path, save):
         load_torch_file(tmp_path / "missing.pth")
 
 
-@pytest.mark.slow
+@pytest.mark.torch
 @pytest.mark.parametrize("zipped", [True, False])
 def test_a_checkpoint_that_pytorch_wrote(tmp_path, zipped):
     torch = pytest.importorskip("torch")

@@ -7,6 +7,8 @@ import types
 import zipfile
 from unittest import mock
 
+import numpy as np
+
 _STORAGE_TYPES = {"float32": "Float", "float16": "Half", "bfloat16": "BFloat16", "int64": "Long"}
 
 

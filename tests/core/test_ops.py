@@ -1,0 +1,120 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import shapely
+from scipy.ndimage import map_coordinates
+
+from rs_jax import ops
+from tests.boxes import as_shapes, greedy_nms, random_boxes, true_iou
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_iou_equals_shapelys(seed):
+    a, b = random_boxes(seed, 60, field=90), random_boxes(seed + 10, 50, field=90)
+    iou, expected = ops.rotated_iou(a, b), true_iou(a, b)
+    np.testing.assert_allclose(iou, expected, atol=1e-5)
+    assert not np.asarray(iou)[expected == 0].any()
+
+
+@pytest.mark.parametrize("place", [0, 19000])
+def test_one_box_written_in_several_ways_overlaps_itself(place):
+    box = np.array([place, place, 181.3, 135.7, 0.96])
+    turned = [place, place, 135.7, 181.3, 0.96 + np.pi / 2]
+    others = np.array([box, box + np.array([1e-4, 1e-4, 0, 0, 0]), turned])
+    assert (ops.rotated_iou(box[None], others) >= 0.999).all()
+
+
+def test_degenerate_boxes_give_zero_and_finite_gradients():
+    a = np.array([[130, 400, 1e-6, 2000, 1.8], [0, 0, 0, 0, 0], [5, 5, -10, -10, 0]])
+    b = np.array([[150, 430, 300, 310, 3.1], [0, 0, 0, 0, 0], [5, 5, 10, 10, 0]])
+    iou = ops.paired_rotated_iou(a, b)
+    assert ((iou >= 0) & (iou < 1e-6)).all()
+    assert np.isfinite(jax.grad(lambda a: ops.rotated_iou(a, b).sum())(a)).all()
+
+
+def test_iou_gradient_equals_finite_differences_of_shapely():
+    a, b = (random_boxes(seed, 40, field=12).astype(float) for seed in (0, 1))
+    gradients = jax.grad(lambda a, b: ops.paired_rotated_iou(a, b).sum(), (0, 1))(a, b)
+    for gradient, (x, y) in zip(gradients, ((a, b), (b, a)), strict=True):
+        steps = 1e-6 * np.eye(5)
+        slopes = [np.diag(true_iou(x + step, y) - true_iou(x - step, y)) / 2e-6 for step in steps]
+        np.testing.assert_allclose(gradient, np.transpose(slopes), atol=2e-4)
+
+
+@pytest.mark.parametrize(("seed", "threshold"), [(0, 0.1), (1, 0.3), (2, 0.6)])
+def test_nms_equals_a_plain_loop(seed, threshold):
+    rng, boxes = np.random.default_rng(seed), random_boxes(seed, 300)
+    scores = rng.random((300, 3)).round(1)  # with ties
+    valid = rng.random((300, 3)) < 0.8
+    kept = ops.multiclass_rotated_nms(boxes, scores, threshold, valid=valid)
+    for label in range(3):
+        expected = greedy_nms(boxes, scores[:, label], threshold, valid[:, label])
+        np.testing.assert_array_equal(kept[:, label], expected)
+
+
+def test_nms_follows_a_long_chain_of_suppressions():
+    boxes = np.array([[6 * i, 0, 10, 10, 0] for i in range(150)], float)
+    kept = ops.rotated_nms(boxes, -np.arange(150.0))
+    np.testing.assert_array_equal(kept, np.arange(150) % 2 == 0)
+
+
+def test_nms_under_vmap_and_with_no_boxes():
+    boxes = np.stack([random_boxes(seed, 80, field=100) for seed in range(3)])
+    scores = np.random.default_rng(0).random((3, 80))
+    expected = [greedy_nms(*image, 0.1) for image in zip(boxes, scores, strict=True)]
+    np.testing.assert_array_equal(jax.jit(jax.vmap(ops.rotated_nms))(boxes, scores), expected)
+    assert ops.rotated_nms(np.zeros((0, 5)), np.zeros(0)).shape == (0,)
+
+
+def test_decoding_undoes_encoding():
+    anchors, targets = random_boxes(0, 100), random_boxes(1, 100)
+    deltas = ops.encode_deltas(anchors, targets)
+    np.testing.assert_allclose(ops.decode_deltas(anchors, deltas), targets, atol=1e-3)
+
+
+def test_polygons_come_back_as_their_boxes_in_any_corner_order():
+    boxes = random_boxes(0, 100)
+    polygons = np.asarray(ops.rboxes_to_polygons(boxes))
+    np.testing.assert_allclose(
+        polygons[..., 0].min(1), shapely.bounds(as_shapes(boxes))[:, 0], atol=1e-3
+    )
+    shuffled = polygons[:, np.random.default_rng(0).permutation(4)]
+    np.testing.assert_allclose(ops.polygons_to_rboxes(shuffled), boxes, atol=1e-3)
+
+
+def test_any_quadrilateral_gets_its_least_rectangle():
+    points = np.random.default_rng(0).uniform(0, 100, (200, 4, 2))
+    boxes = np.asarray(ops.polygons_to_rboxes(points))
+    least = shapely.area(shapely.oriented_envelope(shapely.multipoints(points)))
+    np.testing.assert_allclose(boxes[:, 2] * boxes[:, 3], least, rtol=1e-3)
+
+
+def test_points_in_boxes():
+    boxes, points = random_boxes(0, 20), np.random.default_rng(0).uniform(0, 200, (500, 2))
+    expected = shapely.contains_xy(as_shapes(boxes)[None], points[:, :1], points[:, 1:])
+    np.testing.assert_array_equal(ops.points_in_rboxes(points, boxes), expected)
+
+
+def test_upright_iou_and_giou():
+    corners = np.sort(np.random.default_rng(0).uniform(0, 9, (2, 100, 2, 2)), axis=2)
+    a, b = corners.reshape(2, 100, 4)
+    first, second = shapely.box(*a.T), shapely.box(*b.T)
+    union = shapely.union(first, second)
+    iou = shapely.area(shapely.intersection(first, second)) / shapely.area(union)
+    giou = iou - 1 + shapely.area(union) / shapely.area(shapely.envelope(union))
+    np.testing.assert_allclose(ops.paired_iou(a, b), iou, atol=1e-5)
+    np.testing.assert_allclose(ops.paired_giou(a, b), giou, atol=1e-5)
+    np.testing.assert_allclose(ops.cxcywh_to_xyxy(ops.xyxy_to_cxcywh(a)), a, atol=1e-5)
+    assert ops.paired_giou(jnp.zeros(4), jnp.zeros(4)) == 0
+
+
+def test_bilinear_sampling_fades_to_zero_off_the_map():
+    rng = np.random.default_rng(0)
+    image, points = rng.random((5, 7, 2)), rng.uniform(-2, 8, (300, 2))
+    expected = [
+        map_coordinates(band, points.T[::-1], order=1, mode="grid-constant")
+        for band in image.transpose(2, 0, 1)
+    ]
+    np.testing.assert_allclose(ops.bilinear_sample(image, points).T, expected, atol=1e-5)
+    assert not ops.bilinear_sample(image, np.array([[1e12, -1e12]])).any()
