@@ -90,7 +90,8 @@ def _warp(
 
     rows, columns = (jnp.indices((side, side)) + 0.5 - side / 2) / zoom
     points = jnp.stack(turn(columns, rows, cos, -sin), axis=-1) + centre
-    centres = jnp.stack(turn(*(boxes[:, :2] - centre).T, cos, sin), axis=-1) * zoom + side / 2
+    x, y = (boxes[:, :2] - centre).T
+    centres = jnp.stack(turn(x, y, cos, sin), axis=-1) * zoom + side / 2
     moved = jnp.concatenate([centres, boxes[:, 2:4] * zoom, wrap_angle(boxes[:, 4:] + angle)], -1)
     return bilinear_sample(image, points - 0.5), moved
 

@@ -18,7 +18,7 @@ from rs_core.files import cache_folder
 type Example = dict[str, Any]
 
 
-class Store(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class Store(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """A TFDS builder of one split, kept under a fingerprint of all that it is made from.
 
     An example has an `image`, and any number of items (objects or phrases): every feature whose

@@ -58,7 +58,7 @@ class DetectionTiles(Store):
                     for example in self._tiles(scene, image, seen):
                         tiles += 1
                         yield example
-                never_whole += np.count_nonzero(~seen)
+                never_whole += int((~seen).sum())
                 advance()
         if not tiles:
             raise UserError("The images gave no tile: they hold no valid pixels or no objects.")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from input_pipeline.polygons import boxes_to_polygons
@@ -37,4 +38,4 @@ def _answers(example: Batch, found: Any, text: Text) -> Image.Image:
     boxes = found.boxes[example["valid"]]
     phrases = [text.spell(tokens[0]) for tokens in example["tokens"][example["valid"]]]
     polygons = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
-    return draw_polygons(example["image"], polygons, list(range(len(boxes))), phrases)
+    return draw_polygons(example["image"], polygons, np.arange(len(boxes)), phrases)

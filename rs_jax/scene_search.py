@@ -108,11 +108,11 @@ class SceneSearch:
 
 def _in_scene(shot: _Shot, found: PaddedDetections) -> Pieces:
     """One tile's detections in the scene's pixels, less those centred on missing data."""
-    boxes, kept = np.array(found.boxes[found.valid], float), np.asarray(found.valid)
+    boxes, scores, labels = (np.asarray(part)[found.valid] for part in found[:3])
     extent = np.array(shot.tile.size[::-1])
     boxes[:, :2] = np.where(shot.flip, extent - boxes[:, :2], boxes[:, :2])
     boxes[:, 4] *= -1 if sum(shot.flip) == 1 else 1
     x, y = np.clip(boxes[:, :2].astype(int), 0, extent - 1).T
     windows = np.tile(np.array(shot.tile.bounds, float), (len(boxes), 1))
-    pieces = Pieces(shot.tile.to_scene(boxes), found.scores[kept], found.labels[kept], windows)
+    pieces = Pieces(shot.tile.to_scene(boxes), scores, labels, windows)
     return pieces.take(shot.valid[y, x])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from input_pipeline.augment import DetectionAugment
 from input_pipeline.config import PhraseData, TileData
@@ -54,11 +54,11 @@ def load_config(name: str | Path, overrides: Iterable[str] = ()) -> Config:
     raise UserError(f"{name} must say `task: detection` or `task: grounding`, or have a `base:`.")
 
 
-def with_absolute_paths[C: (DetectionConfig, GroundingConfig)](config: C) -> C:
+def with_absolute_paths(config: Config) -> Config:
     """So that a run finds its data again from any folder."""
 
     def absolute(path: str | None) -> str | None:
         return path and str(Path(path).expanduser().resolve())
 
-    data = replace(config.data, root=absolute(config.data.root))
+    data: Any = replace(config.data, root=absolute(config.data.root))
     return replace(config, data=data, start_from=absolute(config.start_from))

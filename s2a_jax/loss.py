@@ -1,5 +1,6 @@
 """The detector's training loss."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -47,7 +48,7 @@ def _assignment(anchors: Array, targets: Targets, config: S2ANetConfig) -> Array
 def _head_loss(
     head: HeadOutput, targets: Targets, config: S2ANetConfig, *, iou_scores: bool
 ) -> tuple[Array, Array]:
-    assigned = jax.vmap(lambda *image: _assignment(*image, config))(head.anchors, targets)
+    assigned = jax.vmap(partial(_assignment, config=config))(head.anchors, targets)
     positive, index = assigned >= 0, jnp.maximum(assigned, 0)
     count = jnp.maximum(positive.sum(axis=1), 1).sum()
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import ClassVar
+from functools import partial
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -41,7 +42,7 @@ class DetectionTask:
 
     def loss(self, variables: Variables, batch: Batch, key: Array) -> Loss:
         keys = jax.random.split(key, len(batch["image"]))
-        view = jax.vmap(lambda *tile: augment_tile(*tile, self.augment))(
+        view = jax.vmap(partial(augment_tile, config=self.augment))(
             keys, _pixels(batch), batch["size"], batch["boxes"], batch["valid"]
         )
         outputs, updated = self.model.apply(
@@ -58,13 +59,13 @@ class DetectionTask:
         min_score: float | Array = 0.05,
         nms_iou: float | Array = 0.1,
     ) -> PaddedDetections:
-        outputs = self.model.apply(variables, _pixels(batch).astype(self.dtype))
+        outputs: Any = self.model.apply(variables, _pixels(batch).astype(self.dtype))
         canvas, config = batch["image"].shape[1:3], self.model.config
         return decode_detections(
             outputs, canvas, batch["size"], config, min_score=min_score, nms_iou=nms_iou
         )
 
-    def metrics(self, examples: Iterable[tuple[Batch, PaddedDetections]]) -> dict[str, float]:
+    def metrics(self, examples: Iterable[tuple[Batch, Any]]) -> dict[str, float]:
         """DOTA's 11-point mAP, over tiles."""
         matched, counts = [], np.zeros(self.model.num_classes, int)
         for tile, found in examples:

@@ -112,7 +112,7 @@ def convert_tacmt(tensors: Tensors, source: str) -> tuple[TACMT, Variables]:
 
 def _unpacked(tensors: Tensors) -> Tensors:
     """PyTorch packs attention's three input projections into one tensor."""
-    unpacked = {}
+    unpacked: dict[str, np.ndarray] = {}
     for key, tensor in tensors.items():
         if re.search(r"\.in_proj_(weight|bias)$", key):
             parts = zip(("query", "key", "value"), np.array_split(tensor, 3), strict=True)

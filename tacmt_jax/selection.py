@@ -22,7 +22,7 @@ _POSITION_GAIN = 8.0  # lets "leftmost" outweigh appearance without very large w
 
 class Selection(NamedTuple):
     scores: Array  # [B, P, N], over the tokens of all levels
-    index: Array  # [B, P]
+    token: Array  # [B, P]
     query: Array  # [B, P, C]
     box: Array  # [B, P, 4] as (cx, cy, w, h), in fractions of the canvas
 

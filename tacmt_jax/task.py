@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -54,7 +55,7 @@ class GroundingTask:
     def loss(self, variables: Variables, batch: Batch, key: Array) -> Loss:
         view_key, dropout_key = jax.random.split(key)
         valid, side = batch["valid"], batch["image"].shape[1]
-        images, boxes, tokens = jax.vmap(lambda *x: augment_phrases(*x, self.augment))(
+        images, boxes, tokens = jax.vmap(partial(augment_phrases, config=self.augment))(
             jax.random.split(view_key, len(valid)),
             _pixels(batch),
             *(batch[name] for name in ("extent", "boxes", "tokens", "valid")),
@@ -77,13 +78,13 @@ class GroundingTask:
 
     def look(self, variables: Variables, batch: Batch) -> list[Array]:
         """The half of prediction that needs only `image` and `extent`."""
-        return self.model.apply(variables, _pixels(batch).astype(self.dtype), method="look")
+        return list(self.model.apply(variables, _pixels(batch).astype(self.dtype), method="look"))
 
     def answer(
         self, variables: Variables, levels: list[Array], extent: Array, tokens: Array
     ) -> Answers:
         """The other half, for [B, P, T] tokens."""
-        outputs = self.model.apply(variables, levels, tokens, method="ground")
+        outputs: Any = self.model.apply(variables, levels, tokens, method="ground")
         side, box = 8 * levels[0].shape[1], outputs.boxes[..., -1, :]
         low, high = (jnp.tile(corner[:, None], 2) for corner in (extent[:, :2], extent[:, 2:]))
 

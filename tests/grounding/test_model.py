@@ -87,7 +87,7 @@ def test_selection_scores_the_right_tokens_against_the_right_words(variant, winn
     enhanced[0].reshape(16, 16)[3, 1] = 5  # matches only a padding word
     inputs = levels, enhanced, words, np.array([[[True, False]]])
     selection = QuerySelection(replace(TINY, variant=variant))
-    assert selection.apply(random_variables(selection, *inputs), *inputs).index == winner
+    assert selection.apply(random_variables(selection, *inputs), *inputs).token == winner
 
 
 @pytest.mark.parametrize("side", [0.05, 0.2])

@@ -50,7 +50,7 @@ def test_every_stage_matches(model, shared):
             assert_close(probes(seen["fusion"][level][0]), peer[f"fusion{level}"][i], 2e-4)
             enhanced = probes(seen[f"cross_modal{level}"][0, 0])
             assert_close(enhanced, peer[f"cross_modal{level}"][i], 3e-4)
-        assert outputs.selection.index[0, 0] == peer["selected"][i]
+        assert outputs.selection.token[0, 0] == peer["selected"][i]
         assert_close(outputs.selection.query[0, 0], peer["query"][i], 5e-5)
         assert_close(outputs.selection.box[0, 0], peer["initial_box"][i], 1e-5)
         assert_close(outputs.boxes[0, 0], peer["boxes"][i], 1e-5)
