@@ -14,9 +14,9 @@ model:
   positive_share: 0.75
   iou_loss_weight: 2
 train:
-  steps: 600
+  steps: 400
   batch_size: 8
   rate: 0.003
   clip_norm: 10
   warmup_steps: 50
-  evaluate_every: 300
+  evaluate_every: 200

@@ -85,7 +85,7 @@ def _warp(
     zoom = config.zoom ** jax.random.uniform(keys[0], minval=-1, maxval=1)
     angle = jax.random.uniform(keys[1], minval=-jnp.pi, maxval=jnp.pi)
     angle *= jax.random.bernoulli(keys[2], config.rotated_share)
-    centre = _crop_centre(keys[3], size[::-1], side / zoom / 2, boxes[:, :2], worth)
+    centre, zoom = _aim(keys[3], size[::-1], side, zoom, boxes, worth, config.min_visible)
     cos, sin = jnp.cos(angle), jnp.sin(angle)
 
     rows, columns = (jnp.indices((side, side)) + 0.5 - side / 2) / zoom
@@ -96,11 +96,26 @@ def _warp(
     return bilinear_sample(image, points - 0.5), moved
 
 
-def _crop_centre(key: Array, extent: Array, reach: Array, objects: Array, worth: Array) -> Array:
-    """Where to centre a crop that sees `reach` each way, keeping it on the image if it fits."""
+def _aim(
+    key: Array,
+    extent: Array,
+    side: int,
+    zoom: Array,
+    boxes: Array,
+    worth: Array,
+    min_visible: float,
+) -> tuple[Array, Array]:
+    """A crop's centre and zoom. It stays on the image, of (width, height) `extent`, if it fits."""
     keys = jax.random.split(key, 3)
     spot = jax.random.uniform(keys[0], (2,))
-    chosen = jnp.take(objects, jax.random.categorical(keys[1], jnp.where(worth, 0, -1e9)), axis=0)
+    chosen = jnp.take(boxes, jax.random.categorical(keys[1], jnp.where(worth, 0, -1e9)), axis=0)
     on_object = worth.any() & jax.random.bernoulli(keys[2], _CROPS_ON_OBJECTS)
-    centre = jnp.where(on_object, chosen + (2 * spot - 1) * 0.8 * reach, spot * extent)
-    return jnp.clip(centre, jnp.minimum(reach, extent - reach), jnp.maximum(reach, extent - reach))
+
+    # An object that no crop holds enough of would never be learned: step back from it.
+    too_large = on_object & (jnp.minimum(side / chosen[2:4], 1).prod() < min_visible)
+    zoom = jnp.where(too_large, jnp.minimum(zoom, side / chosen[2]), zoom)
+    reach = side / zoom / 2
+    wander = (2 * spot - 1) * jnp.where(too_large, 0.2, 0.8) * reach
+    centre = jnp.where(on_object, chosen[:2] + wander, spot * extent)
+    low, high = jnp.minimum(reach, extent - reach), jnp.maximum(reach, extent - reach)
+    return jnp.clip(centre, low, high), zoom

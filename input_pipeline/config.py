@@ -12,9 +12,9 @@ from rs_core.settings import Settings
 class GeneratedScenes(Settings):
     """How many SAR-like scenes to generate for each split, and their side in pixels."""
 
-    train: int = 1500
+    train: int = 800
     val: int = 60
-    test: int = 150
+    test: int = 100
     size: int = 128
     seed: int = 0
 

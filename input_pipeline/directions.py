@@ -34,11 +34,11 @@ _UNSAFE = re.compile(
     r"|azimuth|range|heading|bearing|diagonal\w*)\b|\d",
     re.IGNORECASE,
 )
-_IDIOM = re.compile(
-    r"\bon top of\b|\bright (next|beside|by|in|at|on|above|below|under|near|angle\w*)\b"
-    r"|\bleft (behind|over|alone)\b|\blower than\b",
-    re.IGNORECASE,
-)
+# "Right", "top", "lower" and "above" have other senses, so they count only in settings like these.
+_ARTICLE_BEFORE = re.compile(r"(^|\b(the|its|far|very|extreme|middle|cent(er|re))[- ])$", re.I)
+_PLACE_AFTER = re.compile(r"[- ](of|side|edge|corner|half|part|middle|cent(er|re))\b", re.I)
+_LANDMARK_AFTER = re.compile(r"\W*$| (the|an?|it|them)\b(?! (average|median|mean|usual))", re.I)
+_IDIOM = re.compile(r"\bon top of\b|\bright[- ]angle|^right\b(?! (of|side))", re.I)
 _ENGLISH = re.compile(
     rf"\b(the|with|and|that|which|from|near\w*|ships?|bright|large|small)\b|{_DIRECTION.pattern}",
     re.IGNORECASE,
@@ -54,9 +54,23 @@ def restatements(phrase: str) -> list[str | None]:
     """The phrase under each of the eight symmetries; None where it cannot be restated safely."""
     # The tables are English: in another language, a direction word would go unnoticed.
     english = _ENGLISH.search(phrase) and all(c.isascii() for c in phrase if c.isalpha())
-    if not english or _IDIOM.search(phrase) or _UNSAFE.search(_DIRECTION.sub(" ", phrase)):
+    unsafe = _IDIOM.search(phrase) or _UNSAFE.search(_DIRECTION.sub(" ", phrase))
+    if not english or unsafe or not all(map(_is_spatial, _DIRECTION.finditer(phrase))):
         return [phrase, *[None] * (SYMMETRIES - 1)]
     return [phrase, *(_restated(phrase, symmetry) for symmetry in range(1, SYMMETRIES))]
+
+
+def _is_spatial(match: re.Match[str]) -> bool:
+    word, _, second, ending = (str(part or "").lower() for part in match.groups())
+    before, after = match.string[: match.start()], match.string[match.end() :]
+    if word in ("above", "below"):
+        return not second and bool(_LANDMARK_AFTER.match(after))
+    if second in ("above", "below"):  # "right above the pier"
+        return False
+    if ending or second or word in ("west", "east", "north", "south"):
+        return True
+    placed = _PLACE_AFTER.match(after)
+    return bool(placed if word in ("upper", "lower") else placed or _ARTICLE_BEFORE.search(before))
 
 
 def _restated(phrase: str, symmetry: int) -> str | None:

@@ -11,7 +11,7 @@ from input_pipeline.fingerprint import fingerprint
 from input_pipeline.generated import write_scenes
 from input_pipeline.readers import ReadOptions, require_usable
 from input_pipeline.records import Dataset, LabelledImage, Phrase
-from input_pipeline.splits import with_validation
+from input_pipeline.splits import also_in, with_validation
 from rs_core.errors import UserError
 from rs_core.files import cache_folder
 
@@ -45,8 +45,13 @@ def training_and_validation[Record: (LabelledImage, Phrase)](
     dataset: Dataset[Record], config: DataConfig
 ) -> tuple[list[Record], list[Record]]:
     """The records to train on, and those, if any, that pick the best checkpoint."""
-    validation = [] if "val" in config.train_splits else dataset.splits.get("val", [])
-    return records_of(dataset, *config.train_splits), [r for r in validation if r.image]
+    train = records_of(dataset, *config.train_splits)
+    listed = [record for record in dataset.splits.get("val", []) if record.image]
+    repeated = also_in(listed, train)
+    validation = [record for record in listed if record.image not in repeated]
+    if repeated:
+        log.info(f"{len(repeated)} image(s) of `val` are trained on, so they are not validated on.")
+    return train, validation
 
 
 def _root(config: DataConfig) -> Path:

@@ -62,6 +62,15 @@ def repeated_images(dataset: Dataset) -> list[Problem]:
     return problems
 
 
+def also_in[Record: (LabelledImage, Phrase)](
+    records: Iterable[Record], others: Iterable[Record]
+) -> set[Path]:
+    """The images of `records` that are, by content, among those of `others`."""
+    these, those = ({record.image for record in part if record.image} for part in (records, others))
+    groups = identical_files(these | those)
+    return {path for group in groups if those.intersection(group) for path in group} & these
+
+
 def identical_files(paths: Iterable[Path]) -> list[list[Path]]:
     """Groups files by content. Only those alike in size and first bytes are read whole."""
     groups = [sorted(paths)]

@@ -15,6 +15,7 @@ from rs_jax.area import as_area
 from rs_jax.detector import Detector
 from rs_jax.grounder import Grounder
 from rs_jax.outputs import check_source, check_target
+from rs_jax.outputs.names import require_distinct_stems
 from rs_jax.results import Source
 
 log = logging.getLogger(__name__)
@@ -53,6 +54,10 @@ def predict_all(
     """
     for target in targets:
         check_target(target, grounding=isinstance(model, Grounder))
+        if target.exists() and any(f and f.exists() and target.samefile(f) for f in (area, table)):
+            raise UserError(f"Writing {target} would replace an input. Use another name.")
+        if target.suffix.lower() in (".zip", ".txt"):
+            require_distinct_stems([Source(image.stem, image, 0, 0) for image in images], target)
     region, asked = as_area(area), defaultdict(list, {image: list(texts) for image in images})
     if isinstance(model, Detector):
         if texts or table:
@@ -80,6 +85,8 @@ def _check_grounding(
     if options:
         names = ", ".join(name.replace("_", "-") for name in options)
         raise UserError(f"This is a grounding run. These options are for detectors: {names}.")
+    if texts and not images:
+        raise UserError("--text is asked of the images named after the run, and there is none.")
     if images and not texts:
         raise UserError("A grounding run needs a phrase about the images. Add --text PHRASE.")
     model.text.tokenize(texts, model.config.model)

@@ -53,6 +53,8 @@ def read_config(path: Path, _children: tuple[Path, ...] = ()) -> Tree:
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Tree:
     """`base` with `changes`, section by section. An empty mapping clears a section."""
     tree = dict(base)
+    if "epochs" in changes:  # or an inherited `steps`, which outranks it, would make it idle
+        tree.pop("steps", None)
     for key, value in changes.items():
         both = value and isinstance(value, dict) and isinstance(tree.get(key), dict)
         tree[key] = merged(tree[key], value) if both else value

@@ -12,12 +12,15 @@ from input_pipeline.config import DataConfig
 from input_pipeline.readers import ReadOptions, read_detection, read_grounding
 from input_pipeline.records import Dataset, LabelledImage, Phrase
 from input_pipeline.sources import open_dataset, records_of
+from input_pipeline.splits import also_in
 from rs_core.errors import UserError
 from rs_core.progress import progress
 from rs_core.training.checkpoints import Which
+from rs_jax.config import parse_overrides
 from rs_jax.detector import MIN_SCORE_FOR_AP, Detector
 from rs_jax.grounder import Grounder
 from rs_jax.loading import load
+from rs_jax.runs import open_run
 from rs_jax.scoring import Report, ScoreOptions, score_results
 from tacmt_jax.metrics import grounding_metrics
 
@@ -44,31 +47,36 @@ def evaluate(
     """
     overrides = list(overrides)
     model = load(run, checkpoint, overrides)
+    own: DataConfig = open_run(run).config.data
     config: DataConfig = model.config.data
-    if data is not None:
-        config = _for_other_data(config, Path(data), overrides)
-    elif config.root is None and config.generated is None:
+    root = Path(named).expanduser().resolve() if (named := data or config.root) else None
+    if root is None and config.generated is None:
         raise UserError(f"{run} has no data of its own. Add --data FOLDER.")
+    is_own = root is None or str(root) == own.root
+    if not is_own:
+        config = _for_other_data(replace(config, root=str(root)), overrides)
+    trained_on = own.train_splits if is_own else ()
+
     if isinstance(model, Grounder):
-        phrases = _chosen(open_dataset(config, read_grounding), split, own=data is None)
+        if options not in (None, ScoreOptions()):
+            raise UserError("This is a grounding run. DOTA's rules and AP are for detectors.")
+        phrases = _chosen(open_dataset(config, read_grounding), split, trained_on)
         return _grounding_scores(model, phrases, shuffle_phrases)
     if shuffle_phrases:
         raise UserError("A detector has no phrases to shuffle.")
-    images = _chosen(open_dataset(config, read_detection), split, own=data is None)
+    images = _chosen(open_dataset(config, read_detection), split, trained_on)
     return _detection_report(model, images, options)
 
 
-def _for_other_data(config: DataConfig, root: Path, overrides: list[str]) -> DataConfig:
+def _for_other_data(config: DataConfig, overrides: list[str]) -> DataConfig:
     """Other data is scored as it stands: nothing is held out of it, and it is read afresh."""
-    if config.root and root.expanduser().resolve() == Path(config.root):
-        return config
-    stated = {override.partition("=")[0].removeprefix("data.") for override in overrides}
+    stated = parse_overrides(overrides).get("data", {})
     fresh = {k: v for k, v in vars(ReadOptions()).items() if k not in {*stated, "classes"}}
-    return replace(config, root=str(root), validation_share=0, **fresh)
+    return replace(config, validation_share=0, **fresh)
 
 
 def _chosen[Record: (LabelledImage, Phrase)](
-    dataset: Dataset[Record], split: str | None, *, own: bool
+    dataset: Dataset[Record], split: str | None, trained_on: tuple[str, ...]
 ) -> list[Record]:
     if split is None:
         names = [name for name, records in dataset.splits.items() if records]
@@ -77,10 +85,12 @@ def _chosen[Record: (LabelledImage, Phrase)](
                 f"{dataset.root} has no `val` split. Pick one with --split: {', '.join(names)}."
             )
         split = "val" if "val" in names or not names else names[0]
-        if own and split != "val":
-            log.warning("Nothing was held out, so these scores are of the images trained on.")
+    records = records_of(dataset, split)
     log.info(f"Scoring the split '{split}' of {dataset.root}.")
-    return records_of(dataset, split)
+    training = [record for name in trained_on for record in dataset.splits.get(name, [])]
+    if seen := also_in(records, training):
+        log.warning(f"{len(seen)} of these images were trained on, which flatters the scores.")
+    return records
 
 
 def _detection_report(

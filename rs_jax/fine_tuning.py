@@ -5,7 +5,7 @@ import logging
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from rs_core.errors import UserError
-from rs_core.weights.porting import Variables
+from rs_core.weights.porting import Variables, some_of
 from rs_jax.loading import load
 from rs_jax.runs import Run
 
@@ -29,11 +29,12 @@ def started_from(source: str, run: Run, fresh: Variables) -> Variables:
             new[path] = old[path]
         else:
             reset.add(layer)
-    if any(layer.startswith("backbone/") for layer in reset):
+    dropped = {"/".join(path[1:-1]) for path in old.keys() - new.keys()}
+    if any(layer.startswith("backbone/") for layer in reset | dropped):
         raise UserError(f"{source} has another backbone. Set model.backbone as in its config.yaml.")
-    names = sorted(reset)
-    listed = ", ".join(names[:12]) + (f" and {len(names) - 12} more" if names[12:] else "")
-    log.info(
-        f"Starting from {source}." + (f" These layers start afresh: {listed}." if names else "")
-    )
+    log.info(f"Starting from {source}.")
+    if reset:
+        log.info(f"These layers start afresh: {some_of(sorted(reset))}.")
+    if dropped:
+        log.warning(f"This model has no place for its layers {some_of(sorted(dropped))}.")
     return unflatten_dict(new)

@@ -12,6 +12,7 @@ from input_pipeline.polygons import boxes_to_polygons, enclosing_rectangle, poly
 from rs_core.ops import paired_rotated_iou
 
 _SAME_OBJECT = 0.5  # IoU of two pieces, where both tiles can see
+_CUT_TRUST = 0.6  # a whole view leads unless it scores below this share of a cut one
 _PAIRS_AT_ONCE = 8192
 
 
@@ -70,7 +71,7 @@ def rejoin(pieces: Pieces, height: int, width: int) -> Pieces:
 def _one_for_each_group(
     pieces: Pieces, group: np.ndarray, cut: np.ndarray, dropped: np.ndarray
 ) -> Pieces:
-    order = np.lexsort((-pieces.scores, cut, group))  # whole before cut, then by score
+    order = np.lexsort((-pieces.scores * np.where(cut, _CUT_TRUST, 1), group))
     starts = np.flatnonzero(np.diff(group[order], prepend=-1))
     sizes, leaders = np.diff(starts, append=len(order)), order[starts]
     merged = pieces.take(leaders)
@@ -85,7 +86,7 @@ def _spanning(pieces: Pieces) -> np.ndarray:
     """The box for one object's pieces that agrees best with what each tile saw of it."""
     windows = shapely.box(*pieces.windows.T)
     seen = shapely.intersection(_shapes(pieces.boxes), windows)
-    largest, *others = np.argsort(-shapely.area(seen), kind="stable")
+    largest, *others = np.argsort(-shapely.area(seen) * pieces.scores, kind="stable")
     # A cut end is drawn roughly, so a piece adds only what no larger one's tile could see.
     whole, looked_at = seen[largest], windows[largest]
     for i in others:
@@ -97,8 +98,8 @@ def _spanning(pieces: Pieces) -> np.ndarray:
     options = np.array([pieces.boxes[largest], _lengthened(pieces.boxes[largest], points), around])
 
     in_view = shapely.intersection(_shapes(options)[:, None], windows)
-    shared = shapely.area(shapely.intersection(in_view, seen)).sum(axis=1)
-    union = shapely.area(in_view).sum(axis=1) + shapely.area(seen).sum() - shared
+    shared = shapely.area(shapely.intersection(in_view, seen)) @ pieces.scores
+    union = (shapely.area(in_view) + shapely.area(seen)) @ pieces.scores - shared
     return options[np.argmax(shared / union)]
 
 

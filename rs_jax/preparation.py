@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from input_pipeline.fingerprint import fingerprint
 from input_pipeline.phrase_store import PhraseImages
@@ -44,7 +45,10 @@ def prepare_detection(config: DetectionConfig) -> Preparation:
         f"{len(train)} images to train on and {len(validation)} to validate on; "
         f"classes: {', '.join(names)}."
     )
-    labels = [[(i.name, i.polygons, i.classes) for i in split] for split in (train, validation)]
+    labels = [
+        [(_identity(i.image), i.polygons, i.classes, i.difficult) for i in split]
+        for split in (train, validation)
+    ]
     manifest = Manifest(
         class_names=names,
         resolutions=_resolutions(train, config),
@@ -74,7 +78,7 @@ def prepare_grounding(config: GroundingConfig, resumed: Run | None) -> Preparati
     def store(phrases: Sequence[Phrase]) -> Store:
         return PhraseImages(phrases, config.data, lambda texts: text.tokenize(texts, config.model))
 
-    labels = [[(p.image.name, p.text, p.box) for p in split] for split in (train, validation)]
+    labels = [[(_identity(p.image), p.text, p.box) for p in split] for split in (train, validation)]
     return Preparation(
         grounding_task(config, text),
         Manifest(data_digest=fingerprint(labels)),
@@ -82,6 +86,11 @@ def prepare_grounding(config: GroundingConfig, resumed: Run | None) -> Preparati
         store(validation) if validation else None,
         text,
     )
+
+
+def _identity(image: Path | None) -> tuple[str, int] | None:
+    """What stays the same when data is moved or copied, and is quick to read."""
+    return (image.name, image.stat().st_size) if image else None
 
 
 def _resolutions(

@@ -60,5 +60,8 @@ def with_absolute_paths(config: Config) -> Config:
     def absolute(path: str | None) -> str | None:
         return path and str(Path(path).expanduser().resolve())
 
-    data: Any = replace(config.data, root=absolute(config.data.root))
+    root, images = absolute(config.data.root), config.data.images
+    if images and not Path(root or "", images).exists():  # a path under the root stays as it is
+        images = absolute(images)
+    data: Any = replace(config.data, root=root, images=images)
     return replace(config, data=data, start_from=absolute(config.start_from))

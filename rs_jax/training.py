@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,14 @@ import jax
 from rs_core.training.loop import Trainer, TrainingData
 from rs_core.weights.porting import Variables
 from rs_jax.fine_tuning import started_from
-from rs_jax.runs import Run, require_same_config, require_same_data, sole_writer, started_run
+from rs_jax.runs import (
+    Run,
+    open_run,
+    require_same_config,
+    require_same_data,
+    sole_writer,
+    started_run,
+)
 from rs_jax.runtime import cache_compilations
 from rs_jax.samples import sample_writer
 from rs_jax.schema import DetectionConfig, load_config, with_absolute_paths
@@ -32,6 +40,7 @@ def train(
     settings = with_absolute_paths(load_config(config, overrides))
     if resumed := started_run(folder):
         require_same_config(resumed, settings)
+        settings = replace(settings, start_from=resumed.config.start_from)
 
     # TensorFlow takes seconds to import, so mistakes in the settings are reported first.
     from input_pipeline.batches import evaluation_batches, training_batches
@@ -46,9 +55,13 @@ def train(
 
     def first_variables() -> Variables:
         variables = ready.task.init(jax.random.key(settings.train.seed))
-        if settings.start_from:
+        if settings.start_from and open_run(settings.start_from).config.task == settings.task:
             return started_from(settings.start_from, run, variables)
-        return ready.task.with_pretrained(variables)
+        variables = ready.task.with_pretrained(variables)
+        # The other task's run gives only its backbone, so the rest needs its pretrained weights.
+        return (
+            started_from(settings.start_from, run, variables) if settings.start_from else variables
+        )
 
     with sole_writer(folder):
         if resumed := started_run(folder):  # again, now that nothing else can write it
@@ -60,10 +73,11 @@ def train(
             partial(training_batches, store, settings.train.batch_size, settings.train.seed),
             partial(evaluation_batches, ready.validation.prepared()) if ready.validation else None,
         )
-        run.write()
-        if ready.text:
-            ready.text.write(run.text_folder)
         trainer = Trainer(ready.task, settings.train, data, folder, sample_writer(run, ready.text))
+        if not resumed or trainer.has_steps_left():
+            run.write()
+            if ready.text:
+                ready.text.write(run.text_folder)
         trainer.run(first_variables)
     log.info(f"The run is in {folder}.")
     return folder

@@ -78,7 +78,8 @@ class GroundingTask:
 
     def look(self, variables: Variables, batch: Batch) -> list[Array]:
         """The half of prediction that needs only `image` and `extent`."""
-        return list(self.model.apply(variables, _pixels(batch).astype(self.dtype), method="look"))
+        levels: Any = self.model.apply(variables, _pixels(batch).astype(self.dtype), method="look")
+        return levels
 
     def answer(
         self, variables: Variables, levels: list[Array], extent: Array, tokens: Array

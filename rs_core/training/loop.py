@@ -68,6 +68,10 @@ class Trainer:
             out_shardings=self.layout.replicated,
         )
 
+    def has_steps_left(self) -> bool:
+        with closing(Checkpoints(self.folder / "checkpoints")) as checkpoints:
+            return max(checkpoints.steps, default=0) < self.total_steps
+
     def run(self, first_variables: Callable[[], Variables]) -> None:
         """`first_variables` is called only if there is no checkpoint to go on from."""
         with closing(Checkpoints(self.folder / "checkpoints", writing=True)) as checkpoints:
@@ -113,18 +117,23 @@ class Trainer:
                 )
                 if stopping or evaluating or done % config.checkpoint_every == 0:
                     recorder.flush()
-                    score = self._evaluate(state.variables, done, logs) if evaluating else None
-                    checkpoints.save(done, state._asdict(), score)
+                    score = None
+                    try:
+                        score = self._evaluate(state.variables, done, logs) if evaluating else None
+                    finally:  # a failed evaluation must not cost the steps before it
+                        checkpoints.save(done, state._asdict(), score)
                 if stopping:
                     log.info(f"Stopped and saved at step {done}. The same command goes on.")
                     raise KeyboardInterrupt
 
     def _evaluate(self, variables: Variables, step: int, logs: MetricsLog) -> float | None:
         """The validation score. With no validation split, training examples are only drawn."""
+        size = self.config.batch_size // self.layout.passes
         if self.data.validation is None:
-            batches: Iterable[Batch] = islice(self.data.batches(step), 1)
+            batch = next(self.data.batches(step))
+            batches: Iterable[Batch] = [{name: part[:size] for name, part in batch.items()}]
         else:
-            batches = self.data.validation(self.config.batch_size // self.layout.passes)
+            batches = self.data.validation(size)
         examples = self._predictions(variables, batches)
         samples = list(islice(examples, _SAMPLES))
         if self.show_samples:

@@ -63,7 +63,7 @@ def port(
         "of another shape": [keys[p] for p, x in ported.items() if x.shape != leaves[p].shape],
     }
     if any(faults.values()):
-        listed = "; ".join(f"{kind}: {_some(names)}" for kind, names in faults.items() if names)
+        listed = "; ".join(f"{kind}: {some_of(names)}" for kind, names in faults.items() if names)
         raise UserError(f"The weights in {source} do not fit the model. Weights {listed}.")
     return unflatten_dict(ported)
 
@@ -74,7 +74,8 @@ def _in_flax_order(tensor: np.ndarray, leaf: str) -> np.ndarray:
     return np.array(tensor, np.float32, order="C")
 
 
-def _some(names: list[str], most: int = 20) -> str:
+def some_of(names: list[str], most: int = 20) -> str:
+    """A list of names that is short enough for a message."""
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 

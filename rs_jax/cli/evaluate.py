@@ -1,6 +1,7 @@
 """`rs-jax evaluate`."""
 
 import json
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +16,8 @@ from rs_jax.cli.score import (
     RulesOption,
     show_report,
 )
+
+log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -54,7 +57,10 @@ def evaluate(
     )
     if not isinstance(scores, dict):
         show_report(scores, as_json, plot)
-    elif as_json:
+        return
+    if plot:
+        log.warning(f"{plot} is not drawn: a grounding run has no precision-recall curves.")
+    if as_json:
         print(json.dumps(scores))
     else:
         print("\n".join(f"{name:10}{value:.4f}" for name, value in scores.items()))

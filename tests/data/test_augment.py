@@ -43,6 +43,10 @@ def test_boxes_move_with_the_image(config, distinct):
         assert (image[..., 0][inside] > 0.2).all()
 
 
+def test_an_object_larger_than_the_crop_is_still_a_target():
+    assert views(DetectionAugment(crop=32), [48, 40, 70, 60, 0.1]).whole.mean() > 0.6
+
+
 def test_an_object_mostly_out_of_view_is_cut_not_whole():
     out = views(DetectionAugment(), [40, 80, 30, 10, np.pi / 2])  # half is on the padding
     assert out.cut.all()
@@ -68,6 +72,13 @@ def test_an_object_mostly_out_of_view_is_cut_not_whole():
         ("the car right next to the tank", FLIP_X, None),
         ("the dome on top of the tower", FLIP_Y, None),
         ("the ship at 3 o'clock", FLIP_X, None),
+        ("the ship of above average size", FLIP_Y, None),
+        ("the ship with the lower brightness", FLIP_Y, None),
+        ("the ship right off the coast", FLIP_X, None),
+        ("the ship right above the pier", FLIP_X, None),
+        ("the only ship left in the bay", FLIP_X, None),
+        ("ship on the far left", FLIP_X, "ship on the far right"),
+        ("the tank left of the pier", FLIP_X, "the tank right of the pier"),
         ("the NE tower", FLIP_X, None),
         ("the second ship", FLIP_X, None),
         ("the leftside ship", FLIP_X, None),

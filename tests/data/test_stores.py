@@ -12,7 +12,8 @@ from input_pipeline.generated import generate_scene, write_scenes
 from input_pipeline.phrase_store import PhraseImages
 from input_pipeline.polygons import boxes_to_polygons
 from input_pipeline.readers import read_detection
-from input_pipeline.records import LabelledImage, Phrase
+from input_pipeline.records import Dataset, LabelledImage, Phrase
+from input_pipeline.sources import training_and_validation
 from input_pipeline.tile_store import DetectionTiles
 from input_pipeline.tiling import cut_tiles, letterbox
 from rs_core.errors import UserError
@@ -95,6 +96,13 @@ def test_an_unreadable_image_is_named_and_leaves_no_store(tmp_path):
     for _ in range(2):
         with pytest.raises(UserError, match=r"^[^\n]*broken\.png[^\n]*$"):
             DetectionTiles([image], ["ship"], TILING, 0.7).prepared()
+
+
+def test_a_copy_of_a_training_image_is_not_validated_on(tmp_path):
+    first, copy = (labelled(tmp_path / f"{name}.png", []) for name in "ab")
+    other = labelled(tmp_path / "c.png", [], np.ones((9, 9), np.uint8))
+    dataset = Dataset(tmp_path, "dota", {"train": [first], "val": [first, copy, other]}, [])
+    assert training_and_validation(dataset, TILING) == ([first], [other])
 
 
 def test_every_epoch_is_a_new_order_that_can_be_taken_up_anywhere():

@@ -92,6 +92,9 @@ def test_mistakes_in_prediction_end_in_one_message(
     assert_refused(cli(*detect, tmp_path / "nowhere.png"), "nowhere.png")
     assert_refused(cli(*detect, "--class", "plane"), "plane", "ship, tank")
     assert_refused(cli(*detect, "--out", tmp_path / "a.geojson"), "no georeferencing")
+    (tmp_path / "ask.csv").write_text("image,phrase")
+    same = "--phrases", tmp_path / "ask.csv", "--out", tmp_path / "ask.csv"
+    assert_refused(cli(*ground, *same), "would replace an input")
     assert_refused(cli(*ground), "--text")
     assert_refused(cli(*ground, "--text", " "), "empty")
 

@@ -31,6 +31,10 @@ def test_a_file_is_laid_over_its_base_and_under_the_overrides(tmp_path):
     )
 
 
+def test_epochs_replace_an_inherited_number_of_steps():
+    assert load_config("demo_detection", ["train.epochs=3"]).train.total_steps(80) == 30
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [

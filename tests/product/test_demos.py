@@ -1,4 +1,6 @@
-"""Both demo configs learn, as scored on generated scenes that they have not seen."""
+"""`make demo`, as users run it. The scores are on generated scenes that training never saw."""
+
+import subprocess
 
 import pytest
 
@@ -7,12 +9,25 @@ import rs_jax
 pytestmark = pytest.mark.slow
 
 
-def test_detection(tmp_path):
-    run = rs_jax.train("demo_detection", tmp_path / "run")
-    assert rs_jax.evaluate(run, split="test").as_json()["mAP"] >= 0.7
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory, pytestconfig):
+    folder = tmp_path_factory.mktemp("demo")
+    subprocess.run(["make", "demo", f"DEMO={folder}"], check=True, cwd=pytestconfig.rootpath)
+    return folder
 
 
-def test_grounding_uses_its_phrases(tmp_path):
-    run = rs_jax.train("demo_grounding", tmp_path / "run")
-    right, shuffled = (rs_jax.evaluate(run, split="test", shuffle_phrases=s) for s in (False, True))
-    assert right["acc@0.5"] >= shuffled["acc@0.5"] + 0.2
+def test_both_models_draw_their_predictions(demo):
+    assert len(list(demo.glob("pictures/found_*.png"))) == 4
+    assert len(list(demo.glob("pictures/meant_*.png"))) == 4
+
+
+def test_detection_learns(demo):
+    assert rs_jax.evaluate(demo / "detection", split="test").as_json()["mAP"] >= 0.7
+
+
+def test_grounding_uses_its_phrases(demo):
+    right, shuffled = (
+        rs_jax.evaluate(demo / "grounding", split="test", shuffle_phrases=shuffle)["acc@0.5"]
+        for shuffle in (False, True)
+    )
+    assert right >= shuffled + 0.2

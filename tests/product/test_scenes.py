@@ -62,7 +62,7 @@ def geotiff(path, pixels, **more):
 
 
 def assert_found(found, boxes, iou=0.8):
-    count, worst = len(found), true_iou(boxes, found.boxes).max(axis=1).min()
+    count, worst = len(found), true_iou(boxes, getattr(found, "boxes", found)).max(axis=1).min()
     assert count == len(boxes)
     assert worst > iou
 
@@ -111,6 +111,13 @@ def test_a_rough_sliver_goes_but_a_small_neighbour_stays():
     windows = np.array([[824, 0, 1848, 300], [0, 0, 1024, 300], [0, 0, 1024, 300]], float)
     pieces = Pieces(boxes, np.array([0.9, 0.4, 0.5]), np.zeros(3, int), windows)
     assert sorted(rejoin(pieces, 300, 1848).scores) == [0.5, 0.9]
+
+
+def test_a_poor_duplicate_does_not_replace_a_good_box_near_a_seam():
+    boxes = np.array([[470, 100, 70, 20, 0], [465, 102, 60, 26, 0.2]])
+    windows = np.array([[0, 0, 512, 300], [384, 0, 896, 300]], float)
+    mended = rejoin(Pieces(boxes, np.array([0.95, 0.06]), np.zeros(2, int), windows), 300, 896)
+    assert_found(mended.boxes, boxes[:1], 0.95)
 
 
 def test_weak_detections_reach_only_a_submission(model, tmp_path):
