@@ -19,3 +19,11 @@ def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RS_JAX_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_compilation():
+    """Tests run each program a few times, so compiling it well would be most of their time."""
+    import jax
+
+    jax.config.update("jax_disable_most_optimizations", True)

@@ -36,8 +36,7 @@ def attend(
             logits = jnp.where(mask[..., None, :], logits, jnp.finfo(jnp.float32).min)
         weights = jax.nn.softmax(logits)
         if rng is not None and dropout > 0:
-            kept = jax.random.bernoulli(jax.random.fold_in(rng, index), 1 - dropout, weights.shape)
-            weights = jnp.where(kept, weights / (1 - dropout), 0)
+            weights = _dropped(weights, dropout, jax.random.fold_in(rng, index))
         return weights.astype(value.dtype) @ value
 
     query = query * query.shape[-1] ** -0.5
@@ -51,6 +50,16 @@ def attend(
     out = jax.lax.map(jax.checkpoint(lambda x: attend_chunk(*x)), (pieces, jnp.arange(chunks)))
     out = jnp.moveaxis(out, 0, -3)
     return out.reshape(*out.shape[:-3], -1, out.shape[-1])[..., :count, :]
+
+
+def _dropped(weights: Array, rate: float, rng: Array) -> Array:
+    """Dropout from one random byte a weight; a word each would cost more than the attention."""
+    *leading, keys = weights.shape
+    words = jax.random.bits(rng, (*leading, -(-keys // 4)), jnp.uint32)
+    draws = jax.lax.bitcast_convert_type(jax.lax.optimization_barrier(words), jnp.uint8)
+    threshold = min(round(256 * rate), 255)
+    kept = draws.reshape(*leading, -1)[..., :keys] >= threshold
+    return jnp.where(kept, weights * (256 / (256 - threshold)), 0)
 
 
 class MultiHeadAttention(nn.Module):

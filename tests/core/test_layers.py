@@ -61,6 +61,15 @@ def test_attention_in_chunks_equals_attention_whole(monkeypatch):
     np.testing.assert_allclose(chunked_gradient, gradient, atol=1e-5)
 
 
+def test_attention_dropout_drops_its_share_and_keeps_the_mean():
+    query, key = np.zeros((400, 1), np.float32), np.zeros((50, 1), np.float32)
+    weights = attention.attend(
+        query, key, np.eye(50, dtype="f"), dropout=0.1, rng=jax.random.key(0)
+    )
+    assert (weights == 0).mean() == pytest.approx(0.1, abs=0.01)
+    assert weights.sum(axis=1).mean() == pytest.approx(1, abs=0.01)
+
+
 def test_blocks_cut_by_the_edge_average_what_they_hold():
     x = RNG.random((1, 5, 4, 1), np.float32)
     expected = [[x[0, i : i + 2, j : j + 2].mean() for j in (0, 2)] for i in (0, 2, 4)]

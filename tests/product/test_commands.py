@@ -5,14 +5,18 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
+import chex
+import jax
 import numpy as np
 import pytest
 import shapely
 from PIL import Image
 
 import rs_jax
-from rs_jax.runs import sole_writer
+from rs_jax.fine_tuning import started_from
+from rs_jax.runs import Manifest, sole_writer
 
 
 @pytest.fixture(params=["detection_run", "grounding_run"])
@@ -46,10 +50,16 @@ def test_a_run_holds_what_it_should_and_evaluates(cli, run):
     assert scores[name] == pytest.approx(logged[name], abs=1e-3)
 
 
-def test_a_moved_run_is_extended(cli, run, tmp_path):
-    moved = shutil.copytree(run.folder, tmp_path / "moved")
-    assert "already at step 2" in cli("train", "--workdir", moved, *run.arguments).err
-    assert cli("train", "--workdir", moved, *run.arguments, "train.steps=3").status == 0
+def test_a_finished_run_is_left_as_it_is(cli, run):
+    before = files_of(run.folder)
+    result = cli("train", "--workdir", run.folder, *run.arguments, "train.steps=1")
+    assert "already at step 2" in result.err
+    assert files_of(run.folder) == before
+
+
+def test_a_moved_run_is_extended(cli, detection_run, tmp_path):
+    moved = shutil.copytree(detection_run.folder, tmp_path / "moved")
+    assert cli("train", "--workdir", moved, *detection_run.arguments, "train.steps=3").status == 0
     lines = map(json.loads, (moved / "metrics.jsonl").read_text().splitlines())
     assert [line["step"] for line in lines if line["split"] == "train"] == [1, 2, 3]
 
@@ -154,15 +164,15 @@ def test_a_table_of_phrases_gives_a_table_of_boxes(cli, grounding_run, tmp_path)
     )
 
 
-def test_other_classes_reset_only_the_class_layers(cli, detection_run, tmp_path):
-    settings = f"start_from={detection_run.folder}", "data.classes=[ship]", "train.rate=1e-9"
-    result = cli("train", "--workdir", tmp_path / "run", *detection_run.arguments, *settings)
-    assert "start afresh: heads/fam_cls/out, heads/odm_cls/out." in result.err
-    old, new = (
-        rs_jax.load(f).variables["params"]["heads"]
-        for f in (detection_run.folder, tmp_path / "run")
-    )
-    np.testing.assert_allclose(new["oriented"]["kernel"], old["oriented"]["kernel"], atol=1e-6)
+def test_other_classes_reset_only_the_class_layers(detection_run, caplog):
+    caplog.set_level("INFO", "rs_jax")
+    old = rs_jax.load(detection_run.folder)
+    run = replace(old.run, manifest=Manifest(class_names=("tank", "plane")))
+    fresh = jax.tree.map(np.zeros_like, old.variables)
+    heads = started_from(detection_run.folder, run, fresh)["params"]["heads"]
+    assert "start afresh: heads/fam_cls/out, heads/odm_cls/out." in caplog.text
+    assert not heads["odm_cls"]["out"]["kernel"].any()
+    chex.assert_trees_all_equal(heads["odm_reg"], old.variables["params"]["heads"]["odm_reg"])
 
 
 def test_prediction_imports_neither_tensorflow_nor_transformers(grounding_run, chip):
