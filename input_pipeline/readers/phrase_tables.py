@@ -110,7 +110,7 @@ def _csv_header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
             if {"image", "phrase"} <= set(columns):
                 columns = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
                 return number, delimiter, [column.strip().lower() for column in columns]
-    raise BadLabel("has no header row; name the columns image, phrase, x1, y1, x2, y2")
+    raise BadLabel("has no header row; name the columns image, phrase and, in labels, x1 ... y2")
 
 
 def _fields(row: Row) -> tuple[Any, Any, Any]:
