@@ -91,7 +91,7 @@ class Grounder:
         if area:
             rows, columns = np.indices(fit.size) + 0.5
             ground = np.stack([columns, rows], axis=-1) / fit.factors + window[:2]
-            valid &= shapely.intersects_xy(inside, ground)
+            valid &= shapely.intersects_xy(inside, ground[..., 0], ground[..., 1])
         if not valid.any():
             raise UserError(f"{scene.path or 'The array'} has no valid pixel to look at.")
         return pixels * valid[..., None], window

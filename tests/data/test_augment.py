@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 import shapely
+from scipy import ndimage
 
 from input_pipeline.augment import DetectionAugment, augment_tile
 from input_pipeline.directions import restatements
@@ -38,9 +39,12 @@ def test_boxes_move_with_the_image(config, distinct):
     assert len(np.unique(out.boxes.round(2), axis=0)) == distinct
     assert out.whole.mean() > 0.7
     for image, boxes in zip(out.image, out.boxes, strict=True):
-        inside = painted(boxes[0], len(image))
-        assert image[..., 0][~inside].max() < 0.8
-        assert (image[..., 0][inside] > 0.2).all()
+        band, blur = image[..., 0], np.array([0, 0, 4, 4, 0])
+        assert not band[~painted(boxes[0] + blur, len(band))].any()
+        assert (band[painted(boxes[0] - blur, len(band))] > 0.99).all()
+        if not (band[[0, -1]].any() or band[:, [0, -1]].any()):  # all of it is in view
+            centre = np.array(ndimage.center_of_mass(band))[::-1] + 0.5
+            np.testing.assert_allclose(centre, boxes[0, :2], atol=0.2)
 
 
 def test_an_object_larger_than_the_crop_is_still_a_target():
