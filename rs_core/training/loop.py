@@ -61,12 +61,8 @@ class Trainer:
         self.total_steps = config.total_steps(data.examples)
         self._evaluate_every = config.evaluate_every or -(-data.examples // config.batch_size)
         self._predict = jax.jit(task.predict)
-        self._update = jax.jit(
-            TrainStep(task, config, self.total_steps, self.layout.passes).__call__,
-            static_argnums=3,
-            donate_argnums=0,
-            out_shardings=self.layout.replicated,
-        )
+        step = TrainStep(task, config, self.total_steps)
+        self._update = step.compiled(self.layout.passes, self.layout.replicated)
 
     def has_steps_left(self) -> bool:
         with closing(Checkpoints(self.folder / "checkpoints")) as checkpoints:

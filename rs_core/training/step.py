@@ -1,10 +1,12 @@
 """One optimiser step, as a pure function."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
@@ -40,26 +42,80 @@ def initial_state(variables: Variables, config: TrainConfig) -> TrainState:
 
 @dataclass(frozen=True, eq=False)
 class TrainStep:
-    """The update, to be jitted with `thawed` static. It runs on however its inputs are sharded."""
+    """The update. It runs on however its inputs are sharded, and `thawed` is static."""
 
     task: Task
     config: TrainConfig
     total_steps: int
-    passes: int = 1
 
     def __call__(
         self, state: TrainState, batch: Batch, step: Array, thawed: bool = True
     ) -> tuple[TrainState, dict[str, Array]]:
         """Returns the next state and scalars to log. A non-finite step changes nothing."""
-        params = flatten_dict(state.variables["params"], sep="/")
+        gradients, loss = self._gradients(state.variables, batch, self._key(step), thawed)
+        return self._apply(state, gradients, loss, step)
+
+    def compiled(self, passes: int = 1, sharding: Any = None) -> Callable[..., Any]:
+        """The jitted step, which donates its state, averaging `passes` parts of each batch."""
+        if passes == 1:
+            return jax.jit(
+                self.__call__, static_argnums=3, donate_argnums=0, out_shardings=sharding
+            )
+
+        def one_pass(
+            variables: Variables, batch: Batch, step: Array, index: Array, thawed: bool
+        ) -> tuple[dict[str, Params], Loss]:
+            # Each pass takes every n-th example, so that none has to leave its device.
+            part = jax.tree.map(lambda x: x.reshape(-1, passes, *x.shape[1:])[:, index], batch)
+            key = jax.random.fold_in(self._key(step), index)
+            gradients, loss = self._gradients(variables, part, key, thawed)
+            gradients, terms = optax.tree.scale(1 / passes, (gradients, loss.terms))
+            return gradients, Loss(terms, loss.batch_stats)
+
+        run_pass = jax.jit(one_pass, static_argnums=4, out_shardings=sharding)
+        add = jax.jit(optax.tree.add, donate_argnums=0, out_shardings=sharding)
+        apply = jax.jit(self._apply, donate_argnums=0, out_shardings=sharding)
+
+        # Not a scan: inside a loop, a convolution's gradient is 100 times slower on a CPU.
+        def accumulate(state: TrainState, batch: Batch, step: Array, thawed: bool) -> Any:
+            variables, total = state.variables, None
+            for index in np.arange(passes, dtype=np.int32):
+                gradients, loss = run_pass(variables, batch, step, index, thawed)
+                variables = variables | {"batch_stats": loss.batch_stats}
+                # Waiting for the pass before keeps gradients from piling up in the queue.
+                share = gradients, loss.terms
+                total = share if total is None else add(jax.block_until_ready(total), share)
+            assert total is not None
+            return apply(state, total[0], Loss(total[1], variables["batch_stats"]), step)
+
+        return accumulate
+
+    def _key(self, step: Array) -> Array:
+        return jax.random.fold_in(jax.random.key(self.config.seed), step)
+
+    def _gradients(
+        self, variables: Variables, batch: Batch, key: Array, thawed: bool
+    ) -> tuple[dict[str, Params], Loss]:
+        """By group, of what is trained alone, so that a frozen backbone has no backward pass."""
+        params = flatten_dict(variables["params"], sep="/")
+
+        def objective(trained: dict[str, Params]) -> tuple[Array, Loss]:
+            merged = params | {path: w for group in trained.values() for path, w in group.items()}
+            loss = self.task.loss(variables | {"params": unflatten_dict(merged, "/")}, batch, key)
+            return jnp.asarray(sum(loss.terms.values())), loss
+
         trained = {
             group: {path: params[path] for path in paths}
             for group, paths in parameter_groups(self.config, list(params)).items()
             if thawed or group == "early"
         }
-        key = jax.random.fold_in(jax.random.key(self.config.seed), step)
-        gradients, loss = self._accumulate(trained, state.variables, batch, key)
+        return jax.grad(objective, has_aux=True)(trained)
 
+    def _apply(
+        self, state: TrainState, gradients: dict[str, Params], loss: Loss, step: Array
+    ) -> tuple[TrainState, dict[str, Array]]:
+        params = flatten_dict(state.variables["params"], sep="/")
+        trained = {group: {path: params[path] for path in gradients[group]} for group in gradients}
         norm = optax.tree.norm(gradients)
         gradients = optax.tree.scale(jnp.minimum(1, self.config.clip_norm / norm), gradients)
         rate = learning_rate(self.config, self.total_steps, step)
@@ -77,39 +133,3 @@ class TrainStep:
         scalars = {"loss": total, **loss.terms, "gradient_norm": norm, "rate": rate}
         state = optax.tree.where(finite, TrainState(variables, optimizer), state)
         return state, {**scalars, "skipped": ~finite}
-
-    def _gradients(
-        self, trained: dict[str, Params], variables: Variables, batch: Batch, key: Array
-    ) -> tuple[dict[str, Params], Loss]:
-        """Differentiates `trained` alone, so that a frozen backbone has no backward pass."""
-
-        def objective(trained: dict[str, Params]) -> tuple[Array, Loss]:
-            params = flatten_dict(variables["params"], sep="/")
-            for weights in trained.values():
-                params |= weights
-            loss = self.task.loss(variables | {"params": unflatten_dict(params, "/")}, batch, key)
-            return jnp.asarray(sum(loss.terms.values())), loss
-
-        return jax.grad(objective, has_aux=True)(trained)
-
-    def _accumulate(
-        self, trained: dict[str, Params], variables: Variables, batch: Batch, key: Array
-    ) -> tuple[dict[str, Params], Loss]:
-        """The mean over the passes."""
-        if self.passes == 1:
-            return self._gradients(trained, variables, batch, key)
-
-        def one_pass(carry: Any, inputs: tuple[Batch, Array]) -> tuple[Any, dict[str, Array]]:
-            mean, stats = carry
-            gradients, loss = self._gradients(trained, variables | {"batch_stats": stats}, *inputs)
-            mean = optax.tree.add_scale(mean, 1 / self.passes, gradients)
-            return (mean, loss.batch_stats), loss.terms
-
-        # Each pass takes every n-th example, so that none has to leave its device.
-        parts = jax.tree.map(
-            lambda x: x.reshape(-1, self.passes, *x.shape[1:]).swapaxes(0, 1), batch
-        )
-        start = optax.tree.zeros_like(trained), variables["batch_stats"]
-        keys = jax.random.split(key, self.passes)
-        (gradients, stats), terms = jax.lax.scan(one_pass, start, (parts, keys))
-        return gradients, Loss(jax.tree.map(jnp.mean, terms), stats)

@@ -67,11 +67,12 @@ def test_sgd_clips_then_decays_then_adds_momentum():
 
 def test_accumulating_equals_one_large_batch():
     task, config = LineTask(batch_norm=False, noise=0), replace(CONFIG, optimizer="sgd")
-    state = initial_state(task.init(KEY), config)
-    whole, parts = (
-        jax.jit(TrainStep(task, config, 10, n).__call__)(state, line_batch(0), 0) for n in (1, 4)
-    )
-    chex.assert_trees_all_close(whole, parts, atol=1e-5)
+
+    def after_a_step(passes):
+        update = TrainStep(task, config, 10).compiled(passes)
+        return update(initial_state(task.init(KEY), config), line_batch(0), 0, True)
+
+    chex.assert_trees_all_close(after_a_step(1), after_a_step(4), atol=1e-5)
 
 
 def test_frozen_parameters_wait_for_the_thaw():
