@@ -10,18 +10,13 @@ from PIL import Image
 
 from input_pipeline.config import GeneratedScenes
 from input_pipeline.polygons import boxes_to_polygons
+from input_pipeline.rule_phrases import SIDES, furthest_wordings, leader
 from rs_core.files import written_whole
 
 CLASSES = ("ship", "tank")
 _LOOKS = 4  # of the speckle
 _CLUTTER_LEVEL = 24  # on the 0..255 scale, so that a target ten times as bright just fits
 _CLEAR_LEAD = 10  # pixels by which the leftmost must lead the next, and so on
-_EXTREMES = {  # (axis, sign): how to say that an object is the furthest that way
-    (0, -1): ("the leftmost target", "the target furthest to the west"),
-    (0, 1): ("the rightmost target", "the target furthest to the east"),
-    (1, -1): ("the topmost target", "the target furthest to the north"),
-    (1, 1): ("the bottommost target", "the target furthest to the south"),
-}
 
 
 class GeneratedScene(NamedTuple):
@@ -70,10 +65,9 @@ def scene_phrases(rng: np.random.Generator, scene: GeneratedScene) -> Iterator[t
     for label, name in enumerate(CLASSES):
         if len(members := np.flatnonzero(scene.labels == label)) == 1:
             yield f"the {name}", members[0]
-    for (axis, sign), wordings in _EXTREMES.items():
-        reach = sign * scene.boxes[:, axis]
-        if len(reach) > 1 and np.ptp(np.sort(reach)[-2:]) >= _CLEAR_LEAD:
-            yield str(rng.choice(wordings)), int(reach.argmax())
+    for side in SIDES:
+        if (index := leader(scene.boxes[:, :2] @ side.step, _CLEAR_LEAD)) is not None:
+            yield str(rng.choice(furthest_wordings("target", side)[:2])), index
 
 
 def write_scenes(folder: Path, config: GeneratedScenes) -> None:

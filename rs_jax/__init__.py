@@ -16,6 +16,7 @@ _HOMES = {
     "convert": "conversion",
     "evaluate": "evaluation",
     "load": "loading",
+    "make_phrases": "phrase_making",
     "ops": "ops",
     "train": "training",
 }

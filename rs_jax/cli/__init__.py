@@ -12,6 +12,7 @@ from rs_jax.cli.convert import convert
 from rs_jax.cli.evaluate import evaluate
 from rs_jax.cli.generate import generate
 from rs_jax.cli.inspect import inspect
+from rs_jax.cli.phrases import phrases
 from rs_jax.cli.predict import predict
 from rs_jax.cli.score import score
 from rs_jax.cli.train import train
@@ -34,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         no_args_is_help=True,
         pretty_exceptions_enable=False,
     )
-    for command in (train, evaluate, predict, inspect, score, convert, configs, generate):
+    for command in (train, evaluate, predict, inspect, score, phrases, convert, configs, generate):
         app.command()(command)
     for package in PACKAGES:
         logger = logging.getLogger(package)

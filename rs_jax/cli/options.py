@@ -15,6 +15,10 @@ SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; repeat for more."),
 ]
+ReadOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="data.KEY=VALUE", help="How to read the labels, as in a config."),
+]
 CheckpointOption = Annotated[str, typer.Option("--checkpoint", help="best, last, or a step.")]
 
 

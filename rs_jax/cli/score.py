@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from rs_core.errors import UserError
+from rs_jax.cli.options import ReadOption
 
 if TYPE_CHECKING:
-    from input_pipeline.readers import ReadOptions
     from rs_jax.scoring import Report
 
 RulesOption = Annotated[
@@ -48,13 +47,11 @@ def score(
     skip_unlabelled: Annotated[
         bool, typer.Option("--skip-unlabelled", help="Leave out scenes that have no labels.")
     ] = False,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="data.KEY=VALUE", help="How to read the labels."),
-    ] = None,
+    settings: ReadOption = None,
 ) -> None:
     """Score any tool's DOTA Task1 detections against label files."""
-    from input_pipeline.readers import read_detection, require_usable
+    from input_pipeline.readers import ReadOptions, read_detection, require_usable
+    from rs_jax.read_settings import read_settings
     from rs_jax.scoring.options import ScoreOptions
     from rs_jax.scoring.pairing import labels_to_score, paired
     from rs_jax.scoring.plots import check_plot_target
@@ -63,7 +60,7 @@ def score(
 
     if plot:
         check_plot_target(plot)
-    read_options = _read_options(settings)
+    read_options = read_settings(ReadOptions, settings or ())
     submission = read_task1(detections)
     dataset = read_detection(labels, read_options)
     # That the folder as a whole has no images is no news here.
@@ -82,16 +79,3 @@ def show_report(report: "Report", as_json: bool, plot: Path | None) -> None:
         report.print()
     if plot:
         report.plot(plot)
-
-
-def _read_options(settings: list[str] | None) -> "ReadOptions":
-    from input_pipeline.readers import ReadOptions
-
-    if not settings:
-        return ReadOptions()
-    from rs_jax.config import parse_overrides, validated
-
-    overrides = parse_overrides(settings)
-    if set(overrides) != {"data"}:
-        raise UserError("score takes only data.* settings, such as --set data.dota_version=1.5")
-    return validated(ReadOptions, overrides["data"])
