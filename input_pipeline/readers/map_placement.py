@@ -1,7 +1,7 @@
 """Which image each map feature lies on, and where in that image's pixels."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,9 +16,10 @@ from input_pipeline.georeference import Georeference, reproject
 from input_pipeline.polygons import enclosing_rectangle
 from input_pipeline.readers import text
 from input_pipeline.readers.folder import Folder, image_stem
-from input_pipeline.readers.map_layers import Layer
+from input_pipeline.readers.map_layers import Layer, read_layers
 from input_pipeline.readers.options import ReadOptions
-from input_pipeline.readers.problems import BadLabel, problem_at
+from input_pipeline.readers.problems import BadLabel, noting, problem_at
+from input_pipeline.readers.split_names import own_split
 from input_pipeline.records import Problem
 from rs_core.errors import UserError
 
@@ -45,7 +46,26 @@ class _Ground:
     frame: shapely.Polygon  # in pixels
 
 
-class Placer:
+def for_each_layer(
+    paths: list[Path],
+    folder: Folder,
+    options: ReadOptions,
+    problems: list[Problem],
+    add: Callable[[Layer, Iterator[Placed], Path, str | None], None],
+) -> None:
+    """Gives `add` each layer, its features by image, its file, and the split that the file names.
+
+    A file that cannot be read, there or here, becomes one of `problems`.
+    """
+    placer = _Placer(folder, options, problems)
+    for path in paths:
+        with noting(problems, path):
+            split = None if folder.has_image(path.stem) else own_split(path.stem)
+            for layer in read_layers(path, options.layer):
+                add(layer, placer.place(layer, path), path, split)
+
+
+class _Placer:
     """Goes by a feature's `image` field, else by the file's stem, else by where it lies."""
 
     def __init__(self, folder: Folder, options: ReadOptions, problems: list[Problem]) -> None:

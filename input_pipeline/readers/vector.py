@@ -1,15 +1,16 @@
 """Polygons drawn on a map, in GeoJSON or a GeoPackage, with a field for the class."""
 
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from input_pipeline.readers import text
 from input_pipeline.readers.folder import Folder
-from input_pipeline.readers.map_layers import Layer, layer_files, read_layers
-from input_pipeline.readers.map_placement import Placer, quadrilateral
+from input_pipeline.readers.map_layers import Layer, layer_files
+from input_pipeline.readers.map_placement import Placed, for_each_layer, quadrilateral
 from input_pipeline.readers.objects import Draft, Reading
 from input_pipeline.readers.options import ReadOptions
 from input_pipeline.readers.problems import BadLabel, noting
-from input_pipeline.readers.split_names import own_split
 
 _USUAL_CLASS_FIELDS = ("class_name", "classname", "label", "category", "type", "name")
 
@@ -20,26 +21,21 @@ def find(folder: Folder) -> list[Path]:
 
 def read(paths: list[Path], folder: Folder, options: ReadOptions) -> Reading:
     reading = Reading()
-    placer = Placer(folder, options, reading.problems)
-    for path in paths:
-        with noting(reading.problems, path):
-            split = None if folder.has_image(path.stem) else own_split(path.stem)
-            for layer in read_layers(path, options.layer):
-                _add_layer(layer, path, split, placer, options, reading)
+    for_each_layer(paths, folder, options, reading.problems, partial(_add_layer, reading, options))
     return reading
 
 
 def _add_layer(
+    reading: Reading,
+    options: ReadOptions,
     layer: Layer,
+    by_image: Iterable[Placed],
     path: Path,
     split: str | None,
-    placer: Placer,
-    options: ReadOptions,
-    reading: Reading,
 ) -> None:
     names = _class_names(layer, options)
     flags = layer.fields.get("difficult", [None] * len(names))
-    for placed in placer.place(layer, path):
+    for placed in by_image:
         draft = Draft(placed.name, path, placed.image, split, item="feature")
         reading.drafts.append(draft)
         if placed.image is None:
