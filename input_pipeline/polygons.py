@@ -59,12 +59,13 @@ def enclosing_rectangle(points: np.ndarray) -> np.ndarray:
 
 def untangled(polygons: ArrayLike) -> np.ndarray:
     """[N, 4, 2] quadrilaterals with no crossing edges. Those that had none are unchanged."""
-    points = _as_quadrilaterals(polygons).copy()
+    points = _as_quadrilaterals(polygons).copy(order="F")  # each coordinate in one run of memory
     for crossing, mended in (([0, 1, 2, 3], [0, 2, 1, 3]), ([1, 2, 3, 0], [0, 1, 3, 2])):
-        a, b, c, d = points[:, crossing].swapaxes(0, 1)
-        crossed = _separates(a, b, c, d) & _separates(c, d, a, b)
+        a, b, c, d = (points[:, corner] for corner in crossing)
+        crossed = np.flatnonzero(_separates(a, b, c, d))
+        crossed = crossed[_separates(c[crossed], d[crossed], a[crossed], b[crossed])]
         points[crossed] = points[crossed][:, mended]
-    return points
+    return np.ascontiguousarray(points)
 
 
 def polygon_areas(polygons: ArrayLike) -> np.ndarray:

@@ -69,6 +69,7 @@ def predict_all(
             asked[image].append(phrase)
 
     def predict(image: Path) -> Any:
+        # Only the header is read here, so that no scene is searched and then found unmappable.
         with open_scene(image, model.config.data.radiometry) as scene:
             for target in targets:
                 check_source(target, Source.of(scene))

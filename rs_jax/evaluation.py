@@ -47,7 +47,7 @@ def evaluate(
     """
     overrides = list(overrides)
     model = load(run, checkpoint, overrides)
-    own: DataConfig = open_run(run).config.data
+    own: DataConfig = open_run(run).config.data  # as it was trained, without the overrides
     config: DataConfig = model.config.data
     root = Path(named).expanduser().resolve() if (named := data or config.root) else None
     if root is None and config.generated is None:

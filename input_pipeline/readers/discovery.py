@@ -1,7 +1,8 @@
 """Telling which format a folder holds.
 
 A format is a module with `find(folder)`, which lists its label files there, and
-`read(paths, folder, options)`.
+`read(paths, folder, options)`. Every `find` is run, so a library that only `read` needs is
+imported there: loading them all would take longer than scoring 50,000 detections.
 """
 
 from pathlib import Path

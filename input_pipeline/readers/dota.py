@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from pathlib import Path
 
 from input_pipeline.readers import text
@@ -70,31 +71,26 @@ def _of_one_version(paths: list[Path], folder: Folder, wanted: float | None) -> 
 
 
 def _read_row(row: str, line: int, draft: Draft, options: ReadOptions) -> None:
-    if header := _HEADER.fullmatch(row):
+    if ":" in row and (header := _HEADER.fullmatch(row)):
         # DOTA writes `gsd:null` where it is unknown.
         if header[1].strip().lower() == "gsd" and text.is_number(header[2]):
             draft.gsd = float(header[2]) if 0 < float(header[2]) < math.inf else None
         return
-    fields = text.SEPARATOR.split(row.strip(",;"), maxsplit=8)
-    if len(fields) < 9 or not all(map(text.is_number, fields[:8])):
-        raise BadLabel(f"expected `{_ROW}`, not {text.excerpt(row)}")
-    name, difficult = _class_and_flag(fields[8])
-    # With the format stated, a class may be a number or start with one.
-    if options.format != "dota":
-        if text.is_number(fields[8]):
-            raise BadLabel(
-                "nine numbers may be DOTA's row with a class number last (--set data.format=dota), "
-                "or YOLO's with it first, whose coordinates must be fractions of the image's size"
-            )
-        if len(words := text.SEPARATOR.split(name)) > 1 and text.is_number(words[0]):
-            raise BadLabel(
-                f"more than eight numbers come before the class; a row is `{_ROW}`. "
-                f"If the class is {text.excerpt(name)}, use --set data.format=dota"
-            )
-    draft.add(map(float, fields[:8]), name, difficult, line)
+    # The same split, where it can be, without a pattern: that is several times faster.
+    plain = "," not in row and ";" not in row
+    *numbers, rest = (
+        row.split(None, 8) if plain else text.SEPARATOR.split(row.strip(",;"), maxsplit=8)
+    )
+    try:
+        x1, y1, x2, y2, x3, y3, x4, y4 = map(float, numbers)
+    except ValueError:
+        raise BadLabel(f"expected `{_ROW}`, not {text.excerpt(row)}") from None
+    name, difficult = _class_and_flag(rest, options.format == "dota")
+    draft.add((x1, y1, x2, y2, x3, y3, x4, y4), name, difficult, line)
 
 
-def _class_and_flag(rest: str) -> tuple[str, bool]:
+@lru_cache(maxsize=1024)
+def _class_and_flag(rest: str, format_stated: bool) -> tuple[str, bool]:
     """`Fishing Boat 1` is a difficult Fishing Boat; `Boeing 737` is a class."""
     words = text.SEPARATOR.split(rest)
     name, difficult = rest, False
@@ -103,4 +99,21 @@ def _class_and_flag(rest: str) -> tuple[str, bool]:
             name, difficult = rest.removesuffix(last).rstrip(" \t,;"), float(last) > 0
         elif not (last.isdigit() and len(last) > 1):
             raise BadLabel(f"difficult must be 0, 1 or 2, not {last}; a row is `{_ROW}`")
+    if not format_stated:
+        _refuse_doubtful_class(name.strip('"'), rest)
     return name.strip('"'), difficult
+
+
+def _refuse_doubtful_class(name: str, rest: str) -> None:
+    """With the format stated, a class may be a number, or hold one where a field could be."""
+    if text.is_number(rest):
+        raise BadLabel(
+            "nine numbers may be DOTA's row with a class number last (--set data.format=dota), "
+            "or YOLO's with it first, whose coordinates must be fractions of the image's size"
+        )
+    words = text.SEPARATOR.split(name)
+    remedy = f"a row is `{_ROW}`. If the class is {text.excerpt(name)}, use --set data.format=dota"
+    if len(words) > 1 and text.is_number(words[0]):
+        raise BadLabel(f"more than eight numbers come before the class; {remedy}")
+    if name == rest and {"0", "1"} & set(words[1:-1]):
+        raise BadLabel(f"more seems to follow the difficult flag; {remedy}")

@@ -13,7 +13,6 @@ from rasterio.errors import CRSError
 
 from input_pipeline.decoders import open_decoder
 from input_pipeline.georeference import Georeference, reproject
-from input_pipeline.polygons import enclosing_rectangle
 from input_pipeline.readers import text
 from input_pipeline.readers.folder import Folder, image_stem
 from input_pipeline.readers.map_layers import Layer, read_layers
@@ -151,14 +150,6 @@ class _Placer:
             )
         except (CPLE_BaseError, CRSError) as error:
             raise BadLabel(f"cannot be put on {image.name}: {error}; check its CRS") from None
-
-
-def quadrilateral(shape: shapely.Geometry | None) -> np.ndarray:
-    """[4, 2]: four corners as drawn, else the least-area rectangle. A line or point has no area."""
-    if shapely.get_dimensions(shape) < 2 or shapely.is_empty(shape):
-        return np.zeros((4, 2))
-    points = shapely.get_coordinates(shape)
-    return points[:4] if len(points) == 5 else enclosing_rectangle(points)
 
 
 def _ground(image: Path) -> _Ground | None:

@@ -5,12 +5,13 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
-from input_pipeline.classes import class_key, ordered_classes
+from input_pipeline.classes import class_key, ordered_classes, tidy_name
 from input_pipeline.polygons import polygon_areas, untangled
 from input_pipeline.readers.folder import Folder, stem_key
 from input_pipeline.readers.options import ReadOptions
@@ -48,12 +49,7 @@ class Draft:
 
     def add(self, corners: Iterable[float], name: str, difficult: bool, place: int) -> None:
         """Adds an object by its corners, x1 y1 ... x4 y4, in pixels."""
-        if not (name := " ".join(name.split())):
-            raise BadLabel("the object has no class; give it one")
-        if len(name) > MAX_CLASS_CHARACTERS:
-            raise BadLabel(f"the class name is over the limit of {MAX_CLASS_CHARACTERS} characters")
-        if not name.isprintable() and min(name) < " ":
-            raise BadLabel(f"the class {excerpt(name)} holds a control character; remove it")
+        name = _checked_class(name)
         self.corners.extend(corners)
         self.classes.append(name)
         self.difficult.append(difficult)
@@ -64,6 +60,17 @@ class Draft:
         if self.item:
             return problem_at(self.source, None, f"{self.item} {self.places[index]}", message)
         return problem_at(self.source, self.places[index], "", message)
+
+
+@lru_cache(maxsize=1024)
+def _checked_class(name: str) -> str:
+    if not (name := tidy_name(name)):
+        raise BadLabel("the object has no class; give it one")
+    if len(name) > MAX_CLASS_CHARACTERS:
+        raise BadLabel(f"the class name is over the limit of {MAX_CLASS_CHARACTERS} characters")
+    if min(name) < " ":
+        raise BadLabel(f"the class {excerpt(name)} holds a control character; remove it")
+    return name
 
 
 @dataclass

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from input_pipeline.classes import tidy_name
 from input_pipeline.readers import text
 from input_pipeline.readers.folder import Folder
 from input_pipeline.readers.problems import BadLabel, problem_at
@@ -78,7 +79,7 @@ def checked_phrase(phrase: Any) -> str:
         raise BadLabel(f"the phrase is over the limit of {MAX_PHRASE_CHARACTERS:,} characters")
     if not phrase.strip():
         raise BadLabel("the phrase is empty; write one, or remove the row")
-    return " ".join(phrase.split())
+    return tidy_name(phrase)
 
 
 def _checked_box(box: Any, box_format: str) -> tuple[float, float, float, float]:

@@ -16,7 +16,6 @@ from input_pipeline.readers.phrases import Phrases
 from input_pipeline.readers.problems import BadLabel, noting
 from input_pipeline.readers.split_names import split_named
 from rs_core.errors import UserError
-from rs_core.weights.torch_pickle import load_torch_file
 
 _BOX_FORMATS = {
     **dict.fromkeys(["sarvg", "rsvg", "unc", "unc+", "gref", "gref_umd"], "xywh"),
@@ -79,6 +78,8 @@ def _chosen_set(paths: list[Path], folder: Folder, wanted: str | None) -> str:
 
 
 def _rows(path: Path) -> list[Any]:
+    from rs_core.weights.torch_pickle import load_torch_file
+
     text.MANY_IMAGES.check_size(path)
     try:
         rows = load_torch_file(path)

@@ -3,14 +3,21 @@
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
+import shapely
+
+from input_pipeline.polygons import enclosing_rectangle
 from input_pipeline.readers import text
 from input_pipeline.readers.folder import Folder
 from input_pipeline.readers.map_layers import Layer, layer_files
-from input_pipeline.readers.map_placement import Placed, for_each_layer, quadrilateral
 from input_pipeline.readers.objects import Draft, Reading
 from input_pipeline.readers.options import ReadOptions
 from input_pipeline.readers.problems import BadLabel, noting
+
+if TYPE_CHECKING:
+    from input_pipeline.readers.map_placement import Placed
 
 _USUAL_CLASS_FIELDS = ("class_name", "classname", "label", "category", "type", "name")
 
@@ -20,6 +27,8 @@ def find(folder: Folder) -> list[Path]:
 
 
 def read(paths: list[Path], folder: Folder, options: ReadOptions) -> Reading:
+    from input_pipeline.readers.map_placement import for_each_layer  # It loads GDAL.
+
     reading = Reading()
     for_each_layer(paths, folder, options, reading.problems, partial(_add_layer, reading, options))
     return reading
@@ -29,7 +38,7 @@ def _add_layer(
     reading: Reading,
     options: ReadOptions,
     layer: Layer,
-    by_image: Iterable[Placed],
+    by_image: Iterable["Placed"],
     path: Path,
     split: str | None,
 ) -> None:
@@ -44,7 +53,15 @@ def _add_layer(
         for index, shape in zip(placed.indices, placed.shapes, strict=True):
             with noting(reading.problems, path, item=f"feature {layer.ids[index]}"):
                 difficult = text.as_name(flags[index]).lower() in ("1", "2", "true", "yes")
-                draft.add(quadrilateral(shape).ravel(), names[index], difficult, layer.ids[index])
+                draft.add(_quadrilateral(shape).ravel(), names[index], difficult, layer.ids[index])
+
+
+def _quadrilateral(shape: shapely.Geometry | None) -> np.ndarray:
+    """[4, 2]: four corners as drawn, else the least-area rectangle. A line or point has no area."""
+    if shapely.get_dimensions(shape) < 2 or shapely.is_empty(shape):
+        return np.zeros((4, 2))
+    points = shapely.get_coordinates(shape)
+    return points[:4] if len(points) == 5 else enclosing_rectangle(points)
 
 
 def _class_names(layer: Layer, options: ReadOptions) -> list[str]:

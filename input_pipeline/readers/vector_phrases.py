@@ -3,16 +3,19 @@
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
 
 from input_pipeline.readers.folder import Folder
 from input_pipeline.readers.map_layers import Layer, layer_files
-from input_pipeline.readers.map_placement import Placed, for_each_layer
 from input_pipeline.readers.options import ReadOptions
 from input_pipeline.readers.phrases import Phrases
 from input_pipeline.readers.problems import noting
+
+if TYPE_CHECKING:
+    from input_pipeline.readers.map_placement import Placed
 
 
 def find(folder: Folder) -> list[Path]:
@@ -20,6 +23,8 @@ def find(folder: Folder) -> list[Path]:
 
 
 def read(paths: list[Path], folder: Folder, options: ReadOptions) -> Phrases:
+    from input_pipeline.readers.map_placement import for_each_layer  # It loads GDAL.
+
     phrases = Phrases(folder)
     for_each_layer(paths, folder, options, phrases.problems, partial(_add_layer, phrases, folder))
     return phrases
@@ -29,7 +34,7 @@ def _add_layer(
     phrases: Phrases,
     folder: Folder,
     layer: Layer,
-    by_image: Iterable[Placed],
+    by_image: Iterable["Placed"],
     path: Path,
     split: str | None,
 ) -> None:

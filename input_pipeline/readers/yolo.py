@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
+from input_pipeline.classes import tidy_name
 from input_pipeline.polygons import enclosing_rectangle
 from input_pipeline.rasters import image_size
 from input_pipeline.readers import text
@@ -70,6 +70,8 @@ def read(paths: list[Path], folder: Folder, options: ReadOptions) -> Reading:
 
 
 def _load(path: Path) -> dict[str, Any]:
+    import yaml
+
     with text.opened(path, _YAML_LIMIT) as file:
         try:
             # Every value stays text: a class named `no` or `007` is not False or 7.
@@ -90,14 +92,14 @@ def _names(description: dict[str, Any]) -> dict[int, str]:
         index.isdecimal() and isinstance(name, str) for index, name in names.items()
     ):
         raise BadLabel("`names` must be a list of class names, or map numbers to them")
-    return dict(sorted((int(index), " ".join(name.split())) for index, name in names.items()))
+    return dict(sorted((int(index), tidy_name(name)) for index, name in names.items()))
 
 
 def _listed_names(folder: Folder) -> Names:
     """From `classes.txt`, as labelling tools write it."""
     for path in folder.files(".txt"):
         if path.name.lower() == "classes.txt":
-            return dict(enumerate(name for _, name in text.rows(path, text.ONE_IMAGE)))
+            return dict(enumerate(tidy_name(name) for _, name in text.rows(path, text.ONE_IMAGE)))
     return None
 
 

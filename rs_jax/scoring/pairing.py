@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from input_pipeline.classes import tidy_name
 from input_pipeline.records import Dataset, LabelledImage
 from rs_core.errors import UserError
 from rs_jax.scoring.overlaps import Shapes
@@ -59,8 +60,8 @@ def paired(
 
 def _positions(scenes: Sequence[str], truths: Sequence[LabelledImage]) -> np.ndarray:
     """Each scene's place among the truths, or -1. Some tools keep the image's ending."""
-    place = {" ".join(truth.name.split()): index for index, truth in enumerate(truths)}
-    names = (" ".join(scene.split()) for scene in scenes)
+    place = {tidy_name(truth.name): index for index, truth in enumerate(truths)}
+    names = map(tidy_name, scenes)
     return np.array([place.get(n, place.get(_ENDING.sub("", n), -1)) for n in names], int)
 
 

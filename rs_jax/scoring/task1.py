@@ -4,14 +4,13 @@ They are files named `Task1_<class>.txt`, in a folder or a zip, with rows
 `scene score x1 y1 x2 y2 x3 y3 x4 y4`.
 """
 
-import itertools
 import logging
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -23,6 +22,7 @@ logger = logging.getLogger(__name__)
 MAX_BYTES = 2**30  # of text in all: about 13 million rows
 FILE_NAME = re.compile(r"(?:^|[/\\])task1_([^/\\]+)\.txt$", re.IGNORECASE)
 BATCH_ROWS = 200  # so few that rows, as strings, are freed before the garbage collector looks
+_SEPARATORS = " \t,;"
 
 
 class Submission(NamedTuple):
@@ -107,23 +107,39 @@ def _require_within_limit(path: Path, size: int) -> None:
 
 def _batches(file: str, text: str) -> Iterator[tuple[list[str], np.ndarray]]:
     """Scene names and their [rows, 9] numbers."""
-    lines = enumerate(map(str.strip, text.splitlines()), 1)
-    filled = ((n, line) for n, line in lines if line and not _is_comment(line))
-    for batch in itertools.batched(filled, BATCH_ROWS):
-        rows = [_fields(line) for _, line in batch]
+    lines = text.splitlines()
+    # Most files have neither separator, and need not be searched for one row by row.
+    split = _fields if "," in text or ";" in text else _spaced_fields
+    for start in range(0, len(lines), BATCH_ROWS):
+        rows = list(map(split, lines[start : start + BATCH_ROWS]))
         if (values := _numbers(rows)) is None:
-            _refuse(file, *next(x for x in batch if _numbers([_fields(x[1])]) is None))
-        yield [row[0].rstrip() for row in rows], values
+            rows = [row for n, row in enumerate(rows, start) if _is_row(row, file, lines, n)]
+            values = _numbers(rows)
+        if values is not None:
+            yield [row[0].strip() for row in rows], values
 
 
-def _is_comment(line: str) -> bool:
-    return line[0] == "#" and _numbers([_fields(line)]) is None
+def _is_row(fields: list[str], file: str, lines: list[str], index: int) -> bool:
+    """False for a blank line or a comment. Anything else that is not a row is refused."""
+    if _numbers([fields]) is not None:
+        return True
+    if (line := lines[index].strip()).strip(_SEPARATORS) and line[0] != "#":
+        raise UserError(
+            f"{file}, line {index + 1}: expected an image name, a score and eight finite "
+            f"coordinates, such as 'P0001 0.9 10 10 50 10 50 30 10 30', but found {line[:120]!r}."
+        )
+    return False
 
 
 def _fields(line: str) -> list[str]:
-    """Split from the right, since an image's name may hold spaces."""
+    line = line.rstrip(_SEPARATORS)
     separator = ";" if line.count(";") >= 9 else "," if line.count(",") >= 9 else None
     return line.rsplit(separator, 9)
+
+
+def _spaced_fields(line: str) -> list[str]:
+    """Split from the right, since an image's name may hold spaces."""
+    return line.rsplit(None, 9)
 
 
 def _numbers(rows: list[list[str]]) -> np.ndarray | None:
@@ -131,11 +147,4 @@ def _numbers(rows: list[list[str]]) -> np.ndarray | None:
         values = np.array([row[1:] for row in rows], np.float64)
     except ValueError:
         return None
-    return values if values.shape[1] == 9 and np.isfinite(values).all() else None
-
-
-def _refuse(file: str, number: int, line: str) -> NoReturn:
-    raise UserError(
-        f"{file}, line {number}: expected an image name, a score and eight finite coordinates, "
-        f"such as 'P0001 0.9 10 10 50 10 50 30 10 30', but found {line[:120]!r}."
-    )
+    return values if values.shape[1:] == (9,) and np.isfinite(values).all() else None

@@ -80,6 +80,7 @@ def test_one_ship_however_it_is_saved(tmp_path, rows):
         f"{SHIP}{'p' * 300}",
         f"{SHIP}\0",
         "not a row",
+        f"{SHIP} 0 checked",
     ],
 )
 def test_a_bad_row_is_fatal_with_file_and_line(tmp_path, row):

@@ -167,6 +167,8 @@ def test_a_real_submission_is_read_whole(shared):
         f"port 1;0.9;{SHIP.replace(' ', ';')}\n",
         f"# from another tool\nport 1.png 0.9 {SHIP}\n",
         "port 1 0.9 10 10 50 30 50 10 10 30\n",
+        f"port 1,0.9,{SHIP.replace(' ', ',')},\n,,,,,,,,,\n",
+        "\n" * 450 + f"port 1 0.9 {SHIP}",
     ],
 )
 def test_rows_as_people_save_them(tmp_path, text):
@@ -181,6 +183,15 @@ def test_a_bad_row_is_named_by_file_and_line(tmp_path, row):
     files = {"found/Task1_ship.txt": f"a 1 {SHIP}\n\n{row}\n", "labels/a.txt": f"{SHIP} ship"}
     with pytest.raises(UserError, match=r"Task1_ship\.txt, line 3"):
         run(*write(tmp_path, files))
+
+
+def test_accents_match_as_macos_spells_them(tmp_path):
+    files = {
+        "found/Task1_ba\u0302teau.txt": f"cafe\u0301 1 {SHIP}\nb 1 {SHIP}",
+        "labels/caf\xe9.txt": f"{SHIP} b\xe2teau",
+        "labels/b.txt": f"{SHIP} ba\u0302teau",
+    }
+    assert run(*write(tmp_path, files), "--json")["AP"] == {"b\xe2teau": 1}
 
 
 def test_our_own_submission_scores_with_any_class_names(tmp_path):
@@ -243,6 +254,7 @@ def test_the_table_and_the_plot_take_class_names_as_text(tmp_path):
 
 
 def test_scoring_imports_nothing_heavy():
-    code = "import sys, rs_jax.cli.score, rs_jax.scoring.pairing; print(*sys.modules)"
+    code = "import sys, input_pipeline.readers, rs_jax.cli, rs_jax.scoring.pairing"
+    code += "; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"jax", "tensorflow", "matplotlib", "rasterio"} & set(modules)
+    assert not {"jax", "tensorflow", "matplotlib", "rasterio", "PIL", "yaml"} & set(modules)
