@@ -1,4 +1,4 @@
-"""Making a run from a PyTorch checkpoint of MMRotate's S2ANet or of the authors' TACMT."""
+"""Making a run from a PyTorch checkpoint of S2ANet or of the authors' TACMT."""
 
 import logging
 from collections.abc import Mapping
@@ -6,18 +6,17 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from input_pipeline.classes import DOTA_CLASSES
 from rs_core.errors import UserError
 from rs_core.files import written_whole
 from rs_core.training.checkpoints import Checkpoints
-from rs_core.weights.porting import Tensors
+from rs_core.weights.porting import state_dict_in
 from rs_core.weights.torch_pickle import load_torch_file
 from rs_jax.runs import Manifest, Run
 from rs_jax.schema import DetectionConfig, GroundingConfig
 from s2a_jax.convert import convert_s2anet, is_s2anet
 from tacmt_jax.convert import convert_tacmt, is_tacmt
+from tacmt_jax.rtdetr import is_rtdetr
 from tacmt_jax.text import Text, pretrained_tokenizer
 
 log = logging.getLogger(__name__)
@@ -38,10 +37,11 @@ def convert(
     """
     folder, source = Path(run).expanduser().resolve(), str(checkpoint)
     content = load_torch_file(Path(checkpoint).expanduser())
-    tensors = _state_dict(content, source)
+    tensors = state_dict_in(content, source)
     with written_whole(folder, fresh=True) as draft:
         if is_s2anet(tensors):
-            detector, variables = convert_s2anet(tensors, source)
+            settings = str(_meta(content, "config", "cfg") or "")
+            detector, variables = convert_s2anet(tensors, source, settings)
             names = _class_names(classes, content, detector.num_classes)
             Run(draft, DetectionConfig(model=detector.config), Manifest(class_names=names)).write()
         elif is_tacmt(tensors):
@@ -55,9 +55,14 @@ def convert(
             converted = Run(draft, GroundingConfig(model=grounder.config), Manifest())
             converted.write()
             text.write(converted.text_folder)
+        elif is_rtdetr(tensors):
+            raise UserError(
+                f"{source} is an RT-DETR, which can start TACMT's training but is no run by "
+                f"itself. Use: rs-jax train --config tacmt_r50_sarvg --set model.rtdetr={source}"
+            )
         else:
             raise UserError(
-                f"{source} is neither MMRotate 0.3.4's S2ANet nor the authors' TACMT. "
+                f"{source} is neither an S2ANet (MMRotate's or csuhan's) nor the authors' TACMT. "
                 f"Its weights start with {', '.join(list(tensors)[:3])}."
             )
         with closing(Checkpoints(draft / "checkpoints")) as checkpoints:
@@ -66,18 +71,18 @@ def convert(
     return folder
 
 
-def _state_dict(content: Any, source: str) -> Tensors:
-    if isinstance(content, Mapping):
-        weights = content.get("state_dict", content.get("model", content))
-        if isinstance(weights, Mapping) and weights:
-            # DataParallel puts "module." before every key.
-            return {str(k).removeprefix("module."): np.asarray(v) for k, v in weights.items()}
-    raise UserError(f"{source} holds no weights: expected `state_dict` or `model` in it.")
+def _meta(content: Any, *names: str) -> Any:
+    """The first of these entries that an OpenMMLab checkpoint has in its `meta`, or None."""
+    meta = content.get("meta")
+    if not isinstance(meta, Mapping):
+        return None
+    if isinstance(meta.get("dataset_meta"), Mapping):  # where MMRotate 1.x keeps the classes
+        meta = {**meta, **meta["dataset_meta"]}
+    return next((meta[name] for name in names if name in meta), None)
 
 
 def _class_names(given: tuple[str, ...], content: Mapping[str, Any], count: int) -> tuple[str, ...]:
-    meta = content.get("meta")
-    names = given or (meta.get("CLASSES") if isinstance(meta, Mapping) else None)
+    names = given or _meta(content, "CLASSES", "classes")
     if not names and count == len(DOTA_CLASSES):
         names = DOTA_CLASSES
     if not names:

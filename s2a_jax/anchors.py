@@ -6,6 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from s2a_jax.config import S2ANetConfig
+
 STRIDES = (8, 16, 32, 64, 128)
 
 
@@ -21,6 +23,20 @@ def grid_anchors(shapes: Sequence[tuple[int, int]], scale: float = 4.0) -> np.nd
         y, x = np.divmod(np.arange(rows * columns), columns)
         levels.append(stride * np.stack(np.broadcast_arrays(x, y, scale, scale, 0), axis=-1))
     return np.concatenate(levels).astype(np.float32)
+
+
+def from_grid_anchors(deltas: Array, stride: int, config: S2ANetConfig) -> Array:
+    """Restates a level's [..., 5] FAM deltas, from the anchors of `anchor_form` to the grid's.
+
+    They decode to the same boxes, so nothing else needs to know of other anchors.
+    """
+    if config.anchor_form == "corner":
+        return deltas
+    side = config.anchor_scale * stride
+    shrink = (side - 1) / side if config.anchor_form == "centre_inset" else 1
+    shift, growth = (stride - 1) / 2 / side, np.log(shrink)
+    offsets = jnp.array([shift, shift, growth, growth, 0])
+    return deltas * jnp.array([shrink, shrink, 1, 1, 1]) + offsets
 
 
 def cells_on_image(anchors: Array, size: Array) -> Array:

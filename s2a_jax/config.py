@@ -1,10 +1,13 @@
 """The detector's settings. With `sea`, `hqfpn` and `max_iou_hq` off, the defaults are S2ANet."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from rs_core.errors import UserError
 from rs_core.layers.resnet import ResNetConfig
 from rs_core.settings import Settings
+
+type AnchorForm = Literal["corner", "centre", "centre_inset"]
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,9 @@ class S2ANetConfig(Settings):
         hqfpn: A bottom-up path after the top-down one.
         max_iou_hq: An object cannot take an anchor from a match better by `constant_factor`.
         anchor_scale: An anchor's side, in strides.
+        anchor_form: What FAM's deltas start from: an anchor on its cell's `corner`, as in MMRotate;
+            on its `centre`, as in csuhan/s2anet; or there and a pixel smaller, as in its first
+            version.
         positive_share: An anchor is also positive at this share of its object's best IoU.
         iou_loss_weight: Weight of 1 - rotated IoU, added to each head's box loss.
         iou_scores: ODM learns to score a box by its IoU, so that NMS keeps the best-placed one.
@@ -33,6 +39,7 @@ class S2ANetConfig(Settings):
     max_iou_hq: bool = True
     constant_factor: float = 0.6
     anchor_scale: float = 4.0
+    anchor_form: AnchorForm = "corner"
     positive_share: float | None = None
     iou_loss_weight: float = 0.0
     iou_scores: bool = False

@@ -1,57 +1,193 @@
-"""Reading the state dict of MMRotate 0.3.4's S2ANet."""
+"""Reading S2ANet's state dict, as MMRotate 0.3.4, MMRotate 1.x or csuhan/s2anet wrote it."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from rs_core.errors import UserError
 from rs_core.layers.resnet import ResNetConfig
+from rs_core.weights.config_text import stated_numbers, stated_values
 from rs_core.weights.porting import Tensors, Variables, length_of, port, renamer
-from rs_core.weights.resnet import TORCHVISION_RULES, depth_of
-from s2a_jax.config import S2ANetConfig
+from rs_core.weights.resnet import TORCHVISION_RULES, depth_of, renormalised
+from s2a_jax.config import AnchorForm, S2ANetConfig
 from s2a_jax.model import S2ANet
 
-_RULES = [
-    *TORCHVISION_RULES,
-    (r"pyramid\.lateral(\d)", r"neck.lateral_convs.\1.conv"),
-    (r"pyramid\.out(\d)", r"neck.fpn_convs.\1.conv"),
-    (r"heads\.(fam|odm)_(cls|reg)\.conv(\d)", r"\1_head.\2_convs.\3.conv"),
-    (r"heads\.fam_(cls|reg)\.out", r"fam_head.retina_\1"),
-    (r"heads\.odm_(cls|reg)\.out", r"odm_head.odm_\1"),
-    (r"heads\.align(\d)", r"align_conv.ac.\1.deform_conv"),
-    (r"heads\.oriented", "odm_head.or_conv"),
-]
-_ORIENTED = "odm_head.or_conv.weight"
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Form:
+    """Where a code base keeps the heads' weights, and how its anchors differ from ours.
+
+    The names are replacements for the patterns in `key`, whose groups are the branch (`cls` or
+    `reg`) and a layer's or a level's index.
+    """
+
+    fam: tuple[str, str]  # a hidden layer, and the last one
+    odm: tuple[str, str]
+    align: str
+    oriented: str
+    anchor_form: AnchorForm = "corner"
+    turned_anchors: bool = False
+
+    def key(self, name: str) -> str:
+        """From one of our dotted paths to the key in the state dict."""
+        rules = [
+            *TORCHVISION_RULES,
+            (r"pyramid\.lateral(\d)", r"neck.lateral_convs.\1.conv"),
+            (r"pyramid\.out(\d)", r"neck.fpn_convs.\1.conv"),
+            (r"heads\.fam_(cls|reg)\.conv(\d)", self.fam[0]),
+            (r"heads\.fam_(cls|reg)\.out", self.fam[1]),
+            (r"heads\.odm_(cls|reg)\.conv(\d)", self.odm[0]),
+            (r"heads\.odm_(cls|reg)\.out", self.odm[1]),
+            (r"heads\.align(\d)", self.align),
+            (r"heads\.oriented", self.oriented),
+        ]
+        return renamer(rules)(name)
+
+
+def _csuhan(head: str, anchor_form: AnchorForm) -> _Form:
+    return _Form(
+        fam=(rf"{head}.fam_\1_convs.\2.conv", rf"{head}.fam_\1"),
+        odm=(rf"{head}.odm_\1_convs.\2.conv", rf"{head}.odm_\1"),
+        align=f"{head}.align_conv.deform_conv",  # one kernel serves every level
+        oriented=f"{head}.or_conv",
+        anchor_form=anchor_form,
+    )
+
+
+_MMROTATE_0 = _Form(
+    fam=(r"fam_head.\1_convs.\2.conv", r"fam_head.retina_\1"),
+    odm=(r"odm_head.\1_convs.\2.conv", r"odm_head.odm_\1"),
+    align=r"align_conv.ac.\1.deform_conv",
+    oriented="odm_head.or_conv",
+)
+_MMROTATE_1 = _Form(
+    fam=(r"bbox_head_init.\1_convs.\2.conv", r"bbox_head_init.retina_\1"),
+    odm=(r"bbox_head_refine.0.\1_convs.\2.conv", r"bbox_head_refine.0.retina_\1"),
+    align="bbox_head_refine.0.feat_refine_module.deform_conv",  # one kernel serves every level
+    oriented="bbox_head_refine.0.or_conv",
+    turned_anchors=True,
+)
+_FORMS = {  # by how a key of theirs starts
+    ("fam_head.", "odm_head."): _MMROTATE_0,
+    ("bbox_head_refine.0.or_conv.",): _MMROTATE_1,
+    ("bbox_head.fam_",): _csuhan("bbox_head", "centre"),
+    ("rbox_head.fam_",): _csuhan("rbox_head", "centre_inset"),  # its first version
+}
+# These change what the weights mean, and no key or shape shows them.
+_REQUIRED: dict[str, Any] = {
+    "angle_version": "le135",
+    "angle_range": "le135",
+    "edge_swap": False,
+    "norm_factor": 1,
+    "proj_xy": True,
+    "target_means": (0,) * 5,
+    "target_stds": (1,) * 5,
+    "ratios": (1,),
+    "anchor_ratios": (1,),
+    "relu_before_extra_convs": False,
+    "style": "pytorch",
+}
+_UNUSED = r".*\.or_conv\.indices|.box_head\.or_pool\.conv\..*"
 
 
 def is_s2anet(tensors: Tensors) -> bool:
-    return any(key.startswith(("fam_head.", "odm_head.")) for key in tensors)
+    return any(key.startswith(starts) for starts in _FORMS for key in tensors)
 
 
-def s2anet_of(tensors: Tensors) -> S2ANet:
+def convert_s2anet(tensors: Tensors, source: str, settings: str = "") -> tuple[S2ANet, Variables]:
+    """The model and its variables.
+
+    Args:
+        source: Names the file in messages.
+        settings: The text of the config that it was trained with, if the file holds it.
+    """
+    _check_settings(settings, source)
+    form = next(f for starts, f in _FORMS.items() if any(k.startswith(starts) for k in tensors))
+    if "rbox_head" in settings:  # csuhan's upgrade script renames the keys, and nothing else
+        form = replace(form, anchor_form="centre_inset")
+    model = _model_of(tensors, form, settings)
+
+    # A script of csuhan's strips FAM's class branch, which only training uses.
+    stripped = form.anchor_form != "corner" and not any(".fam_cls" in key for key in tensors)
+    inputs = jax.random.key(0), jax.ShapeDtypeStruct((1, 128, 128, 3), jnp.float32)
+    template = model.lazy_init(*inputs) if stripped else jax.eval_shape(model.init, *inputs)
+    variables = _port(dict(template), tensors, source, form, ".*fam_cls.*" if stripped else "")
+    if form.turned_anchors:
+        _turn_back(variables["params"]["heads"]["fam_reg"]["out"])
+    return model, _for_our_pixels(variables, settings, source)
+
+
+def port_s2anet(template: Variables, tensors: Tensors, source: str) -> Variables:
+    """Fills `template`, which is all or part of a model's variables, from MMRotate 0.3.4's keys."""
+    return _port(template, tensors, source, _MMROTATE_0)
+
+
+def _check_settings(settings: str, source: str) -> None:
+    if not settings:
+        log.warning(
+            f"{source} does not hold its config. It is taken to be the published one: le135 "
+            "angles, and RGB images with ImageNet's mean and deviation."
+        )
+    for name, required in _REQUIRED.items():
+        if other := [value for value in stated_values(settings, name) if value != required]:
+            raise UserError(
+                f"{source} was trained with {name}={other[0]!r}, and would give wrong boxes here. "
+                f"Only {name}={required!r}, as in the published le135 configs, can be converted."
+            )
+
+
+def _model_of(tensors: Tensors, form: _Form, settings: str) -> S2ANet:
     """The model that these weights belong to, with MMRotate's caps on detections."""
     bottleneck = any(key.startswith("backbone.") and ".conv3." in key for key in tensors)
     depth = depth_of(tensors, r"backbone\.layer3\.(\d+)\.", bottleneck)
+    (anchor_scale,) = stated_numbers(settings, "scales|anchor_scales", 1) or (4.0,)
     config = S2ANetConfig(
         backbone=ResNetConfig(depth, width=length_of(tensors, "backbone.conv1.weight")),
         channels=length_of(tensors, "neck.fpn_convs.0.conv.weight"),
         sea=False,
         hqfpn=False,
         max_iou_hq=False,
+        anchor_scale=anchor_scale,
+        anchor_form=form.anchor_form,
         cells_per_level=2000,
         max_detections=2000,
     )
-    return S2ANet(config, length_of(tensors, "odm_head.odm_cls.weight"))
+    return S2ANet(config, length_of(tensors, form.key("heads.odm_cls.out.weight")))
 
 
-def port_s2anet(template: Variables, tensors: Tensors, source: str) -> Variables:
-    """Fills `template`, which is all or part of a model's variables."""
-    tensors = dict(tensors)
-    if _ORIENTED in tensors and tensors[_ORIENTED].ndim == 5 and tensors[_ORIENTED].shape[2] == 1:
-        tensors[_ORIENTED] = tensors[_ORIENTED][:, :, 0]  # the input has a single orientation
-    return port(template, tensors, renamer(_RULES), source=source, unused=r".*or_conv\.indices")
+def _port(
+    template: Variables, tensors: Tensors, source: str, form: _Form, optional: str = ""
+) -> Variables:
+    oriented = form.key("heads.oriented.weight")
+    last = [form.key(f"heads.fam_{branch}.out.weight") for branch in ("cls", "reg")]
+    reshaped = dict(tensors)
+    for key, tensor in tensors.items():
+        if key == oriented and tensor.shape[2:] == (1, 3, 3):
+            reshaped[key] = tensor[:, :, 0]  # the input has a single orientation
+        elif key in last and tensor.shape[2:] == (1, 1):
+            reshaped[key] = np.pad(tensor, ((0, 0), (0, 0), (1, 1), (1, 1)))
+    return port(template, reshaped, form.key, source=source, unused=_UNUSED, optional=optional)
 
 
-def convert_s2anet(tensors: Tensors, source: str) -> tuple[S2ANet, Variables]:
-    """The model and its variables. `source` names the file in messages."""
-    model = s2anet_of(tensors)
-    template = jax.eval_shape(model.init, jax.random.key(0), jnp.zeros((1, 128, 128, 3)))
-    return model, port_s2anet(template, tensors, source)
+def _turn_back(layer: dict[str, np.ndarray]) -> None:
+    """Restates FAM's last layer, learnt on squares turned by a quarter, for upright ones."""
+    for weights in layer.values():
+        weights[..., :2] = weights[..., [1, 0]] * (-1, 1)
+    layer["bias"][4] += 0.5  # in half turns
+
+
+def _for_our_pixels(variables: Variables, settings: str, source: str) -> Variables:
+    """Folds the config's channel order, mean and deviation into the first convolution."""
+    mean, deviation = (stated_numbers(settings, name, 3) for name in ("mean", "std"))
+    if not (mean and deviation):
+        return variables
+    # Unless told, 0.x's Normalize turns OpenCV's BGR into RGB, and 1.x's preprocessor does not.
+    stated = stated_values(settings, "to_rgb|bgr_to_rgb")
+    rgb = stated[-1] if stated else "DataPreprocessor" not in settings
+    return renormalised(variables, mean, deviation, bgr=not rgb, source=source)

@@ -37,6 +37,8 @@ class TACMTConfig(Settings):
 
     Attributes:
         variant: `paper` follows the paper's equations; `released` is the authors' code exactly.
+        rtdetr: RT-DETR weights that start the backbone and the fusion, in place of
+            `backbone.pretrained`: a .pth file, or a hub name or folder.
         fusion_width: Inside the fusion blocks; `width` if not set.
         fusion_depth: RepConvs in each fusion block.
         max_keys: Image-to-image attention pools its keys down to this many positions.
@@ -45,6 +47,7 @@ class TACMTConfig(Settings):
 
     variant: Literal["paper", "released"] = "paper"
     backbone: ResNetConfig = field(default_factory=lambda: ResNetConfig(vd=True))
+    rtdetr: str | None = None
     text: TextConfig = field(default_factory=TextConfig)
     width: int = 256
     heads: int = 8
@@ -62,6 +65,9 @@ class TACMTConfig(Settings):
         self.require_fraction("dropout")
         if self.width % 4 or self.width % self.heads:
             raise UserError(f"width must be a multiple of 4 and of heads, not {self.width}")
+        # RT-DETR's shallower ResNets have a convolution in their first shortcut, and ours do not.
+        if self.rtdetr and not (self.backbone.vd and self.backbone.depth >= 50):
+            raise UserError("rtdetr needs a backbone with vd: true and a depth of 50 or 101")
 
     @property
     def released(self) -> bool:

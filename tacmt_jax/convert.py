@@ -1,42 +1,20 @@
 """Reading the state dict of the authors' TACMT."""
 
-import re
-
 import jax
-import numpy as np
 
 from rs_core.layers.resnet import ResNetConfig
+from rs_core.weights.attention import ATTENTION_RULES, unpacked
 from rs_core.weights.porting import Tensors, Variables, count_of, length_of, port, renamer
 from rs_core.weights.resnet import depth_of
 from tacmt_jax.bert import BERT_RULES, BERT_UNUSED, BertShape
 from tacmt_jax.config import TACMTConfig
 from tacmt_jax.model import TACMT
+from tacmt_jax.rtdetr import RTDETR_RULES
 from tacmt_jax.task import GroundingTask
 
 _BODY = "backbone.0.body"
 _FUSION = "trans_encoder.encoder"
 _DECODER = "multi_stage_decoder.decoder"
-_BACKBONE_RULES = [
-    (r"^(backbone\..*)(?<!norm)\.weight$", r"\1.conv.weight"),
-    (r"^backbone\.stem(\d)", r"backbone.conv1.conv1_\1"),
-    (r"^(backbone\.layer1_\d+)\.shortcut", r"\1.short"),
-    (r"^(backbone\.layer\d_\d+)\.shortcut", r"\1.short.conv"),
-    *((rf"^(backbone\.layer\d_\d+)\.conv{i}", rf"\1.branch2{c}") for i, c in enumerate("abc", 1)),
-    *((rf"^backbone\.layer{i + 1}_", f"backbone.res_layers.{i}.blocks.") for i in range(4)),
-    (r"^backbone", _BODY),
-]
-_FUSION_RULES = [
-    (r"^fusion\.project(\d)\.norm", r"fusion.input_proj.\1.1"),
-    (r"^fusion\.project(\d)", r"fusion.input_proj.\1.0"),
-    (r"^(fusion\.(lateral|shrink|top_down|bottom_up).*)(?<!norm)\.weight$", r"\1.conv.weight"),
-    (r"^fusion\.transformer", "fusion.encoder.0.layers.0"),
-    (r"^fusion\.lateral", "fusion.lateral_convs."),
-    (r"^fusion\.shrink", "fusion.downsample_convs."),
-    (r"^fusion\.top_down", "fusion.fpn_blocks."),
-    (r"^fusion\.bottom_up", "fusion.pan_blocks."),
-    (r"\.rep(\d)", r".bottlenecks.\1"),
-    (r"^fusion", _FUSION),
-]
 _CROSS_MODAL_RULES = [
     (r"^word_proj", "bert_proj"),
     (r"\.text_attn", ".img2text_attn"),
@@ -59,12 +37,12 @@ _DECODER_RULES = [
 ]
 _RULES = [
     *BERT_RULES,
-    *_BACKBONE_RULES,
-    *_FUSION_RULES,
+    *RTDETR_RULES,
+    (r"^backbone", _BODY),
+    (r"^encoder", _FUSION),
     *_CROSS_MODAL_RULES,
     *_DECODER_RULES,
-    (r"(attn\d?)\.out\.", r"\1.out_proj."),
-    (r"(attn\d?)\.(query|key|value)\.(weight|bias)$", r"\1.in_proj_\3 (\2)"),
+    *ATTENTION_RULES,
 ]
 
 
@@ -106,17 +84,5 @@ def convert_tacmt(tensors: Tensors, source: str) -> tuple[TACMT, Variables]:
     model = tacmt_of(tensors)
     template = jax.eval_shape(GroundingTask(model).init, jax.random.key(0))
     return model, port(
-        template, _unpacked(tensors), renamer(_RULES), source=source, unused=BERT_UNUSED
+        template, unpacked(tensors), renamer(_RULES), source=source, unused=BERT_UNUSED
     )
-
-
-def _unpacked(tensors: Tensors) -> Tensors:
-    """PyTorch packs attention's three input projections into one tensor."""
-    unpacked: dict[str, np.ndarray] = {}
-    for key, tensor in tensors.items():
-        if re.search(r"\.in_proj_(weight|bias)$", key):
-            parts = zip(("query", "key", "value"), np.array_split(tensor, 3), strict=True)
-            unpacked |= {f"{key} ({name})": part for name, part in parts}
-        else:
-            unpacked[key] = tensor
-    return unpacked

@@ -21,6 +21,7 @@ from tacmt_jax.bert import pretrained_bert
 from tacmt_jax.loss import grounding_loss, selection_loss
 from tacmt_jax.metrics import grounding_metrics
 from tacmt_jax.model import TACMT
+from tacmt_jax.rtdetr import with_rtdetr
 from tacmt_jax.selection import token_anchors
 
 
@@ -50,6 +51,8 @@ class GroundingTask:
             variables = with_part(
                 variables, "bert", pretrained_bert(part_of(variables, "bert"), name)
             )
+        if source := self.model.config.rtdetr:
+            return with_rtdetr(variables, source)
         return with_pretrained_backbone(variables, self.model.config.backbone)
 
     def loss(self, variables: Variables, batch: Batch, key: Array) -> Loss:

@@ -1,8 +1,17 @@
 """Where a ResNet's weights are in timm's and torchvision's state dicts."""
 
-from rs_core.layers.resnet import BLOCKS, Depth, ResNetConfig
+import logging
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rs_core.layers.resnet import BLOCKS, Depth, ResNetConfig, normalise
 from rs_core.weights.hub import load_tensors
 from rs_core.weights.porting import Tensors, Variables, count_of, part_of, port, renamer, with_part
+
+log = logging.getLogger(__name__)
 
 _BLOCK_RULES = [(r"layer(\d)_(\d+)\.", r"layer\1.\2."), (r"conv(\d)\.norm\.", r"bn\1.")]
 TORCHVISION_RULES = [
@@ -36,6 +45,35 @@ def with_pretrained_backbone(variables: Variables, config: ResNetConfig) -> Vari
         unused=r"fc\..*",
     )
     return with_part(variables, "backbone", backbone)
+
+
+def renormalised(
+    variables: Variables,
+    mean: Sequence[float],
+    deviation: Sequence[float],
+    *,
+    bgr: bool,
+    source: str,
+) -> Variables:
+    """`variables`, whose `backbone` learnt on (pixels - mean) / deviation, for `normalise`'s.
+
+    `mean` and `deviation` are on the 0..255 scale, in the order that the backbone's channels had.
+    """
+    order = slice(None, None, -1 if bgr else 1)
+    colours = jnp.array([mean, np.add(mean, deviation)])[:, order]
+    zero, one = np.asarray(normalise(colours))  # where their 0 and 1 lie on our scale
+    if not bgr and np.allclose([zero, one - 1], 0, atol=1e-5):
+        return variables
+    if np.abs(zero).max() > 0.05:
+        log.warning(
+            f"{source} was trained with the mean {tuple(mean)}, not ImageNet's. Its weights are "
+            "adjusted, but padding has another colour here, so results differ near an image's edge."
+        )
+    variables = jax.tree.map(np.asarray, variables)  # a new tree, to leave the caller's alone
+    stem, stored = (variables[kind]["backbone"]["stem1"] for kind in ("params", "batch_stats"))
+    stem["kernel"] = stem["kernel"][:, :, order] / (one - zero)[:, None]
+    stored["norm"]["mean"] = stored["norm"]["mean"] + np.einsum("yxio,i->o", stem["kernel"], zero)
+    return variables
 
 
 def depth_of(tensors: Tensors, third_stage: str, bottleneck: bool) -> Depth:

@@ -135,6 +135,8 @@ class _Unpickler(pickle.Unpickler):
         # A pickle can set attributes on what it is given, so it gets throwaway copies.
         if full_name == "argparse.Namespace":
             return type("Namespace", (argparse.Namespace,), {})
+        if full_name == "mmengine.logging.history_buffer.HistoryBuffer":
+            return type("HistoryBuffer", (_History,), {})
         if full_name in _BUILDERS:
             return lambda *arguments: _BUILDERS[full_name](*arguments)
         raise _Refused(f"{full_name!r:.100}")
@@ -207,6 +209,17 @@ def _latin1_bytes(text: str, encoding: str) -> bytes:
     return text.encode("latin1")
 
 
+class _History:
+    """Stands in for a logged curve, of which every checkpoint of MMEngine's holds several."""
+
+
+def _history_method(owner: Any, name: str) -> str:
+    """A curve pickles its class's methods through `getattr`. Only their names are kept."""
+    if not (isinstance(owner, type) and issubclass(owner, _History)):
+        raise _Refused("'builtins.getattr'")
+    return name
+
+
 _MOVED_MODULES = {
     "__builtin__": "builtins",
     "numpy.core.multiarray": "numpy._core.multiarray",
@@ -226,6 +239,7 @@ _BUILT_IN_TYPES: dict[str, Any] = {
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "_codecs.encode": _latin1_bytes,
     "builtins.bytes": lambda: b"",
+    "builtins.getattr": _history_method,
     "collections.Counter": Counter,
     "numpy._core.multiarray._reconstruct": lambda *_: _Array(0, np.uint8),
     "numpy._core.multiarray.scalar": _scalar,

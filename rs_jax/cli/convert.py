@@ -16,7 +16,7 @@ def convert(
         str, typer.Option(help="TACMT's tokenizer, by hub name or folder.")
     ] = "google-bert/bert-base-uncased",
 ) -> None:
-    """Make a run from a checkpoint of MMRotate 0.3.4's S2ANet or the authors' TACMT."""
+    """Make a run from a checkpoint of S2ANet (MMRotate's or csuhan's) or the authors' TACMT."""
     from rs_jax import conversion
 
     conversion.convert(checkpoint, run, classes=tuple(classes or ()), tokenizer=tokenizer)

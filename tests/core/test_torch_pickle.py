@@ -1,5 +1,7 @@
 import argparse
 import os
+import sys
+import types
 from collections import OrderedDict
 from pathlib import Path
 
@@ -48,6 +50,34 @@ def test_other_names_are_refused_unrun(tmp_path, save):
         with pytest.raises(UserError, match=cause):
             load_torch_file(save(content, tmp_path / "a.pth"))
     assert not (tmp_path / "ran").exists()
+
+
+class HistoryBuffer:
+    """Pickles as MMEngine's does: its curve, and methods of its class."""
+
+    __module__ = "mmengine.logging.history_buffer"
+
+    def mean(self):
+        return self.curve.mean()
+
+    mean.__module__ = __module__
+
+
+def test_mmengines_logs_are_read_past_and_open_no_way_to_getattr(tmp_path, monkeypatch):
+    for name in ("mmengine", "mmengine.logging", HistoryBuffer.__module__):
+        monkeypatch.setitem(sys.modules, name, types.ModuleType(name))
+    sys.modules[HistoryBuffer.__module__].HistoryBuffer = HistoryBuffer
+    history = HistoryBuffer()
+    history.curve, history.methods = np.arange(3.0), [HistoryBuffer.mean]
+    found = load_torch_file(save_zip({"loss": history}, tmp_path / "a.pth"))["loss"]
+    assert (found.curve.tolist(), found.methods) == ([0, 1, 2], ["mean"])
+
+    class Trap:
+        def __reduce__(self):
+            return getattr, ([], "__class__")
+
+    with pytest.raises(UserError, match="getattr"):
+        load_torch_file(save_zip(Trap(), tmp_path / "a.pth"))
 
 
 @both_forms

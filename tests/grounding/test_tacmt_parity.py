@@ -1,5 +1,7 @@
 """Against what the authors' code computed."""
 
+import argparse
+
 import jax
 import numpy as np
 import pytest
@@ -16,7 +18,10 @@ pytestmark = pytest.mark.slow
 def model(shared, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tacmt")
     weights = drawn_weights(shared / "parity/tacmt/tacmt_r50.weights.json")
-    write_checkpoint(folder / "peer.pth", {"model": weights, "epoch": 89})
+    norms = [key.removesuffix("running_mean") for key in weights if key.endswith("running_mean")]
+    weights |= {f"{norm}num_batches_tracked": np.array(9) for norm in norms}
+    rest = {"epoch": 89, "args": argparse.Namespace(lr=1e-4), "optimizer": {"state": {}}}
+    write_checkpoint(folder / "peer.pth", {"model": weights, **rest})
     return rs_jax.load(rs_jax.convert(folder / "peer.pth", folder / "run"))
 
 
