@@ -15,6 +15,7 @@ _HOMES = {
     "Groundings": "results",
     "convert": "conversion",
     "evaluate": "evaluation",
+    "export": "exporting",
     "load": "loading",
     "make_phrases": "phrase_making",
     "ops": "ops",

@@ -10,6 +10,7 @@ from rs_core.errors import UserError
 from rs_jax.cli.configs import configs
 from rs_jax.cli.convert import convert
 from rs_jax.cli.evaluate import evaluate
+from rs_jax.cli.export import export
 from rs_jax.cli.generate import generate
 from rs_jax.cli.inspect import inspect
 from rs_jax.cli.phrases import phrases
@@ -35,7 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         no_args_is_help=True,
         pretty_exceptions_enable=False,
     )
-    for command in (train, evaluate, predict, inspect, score, phrases, convert, configs, generate):
+    for_data = (inspect, score, phrases, generate)
+    for command in (train, evaluate, predict, convert, export, *for_data, configs):
         app.command()(command)
     for package in PACKAGES:
         logger = logging.getLogger(package)
