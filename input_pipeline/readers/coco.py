@@ -27,7 +27,7 @@ def read(paths: list[Path], folder: Folder, options: ReadOptions) -> Reading:
     reading = Reading()
     for path in paths:
         with noting(reading.problems, path):
-            content = text.read_json(path)
+            content = text.read_json(path, "image_id")
             if content.get("annotations"):  # Without any, it lists a test set's images.
                 _read_file(content, path, folder, reading)
     return reading

@@ -57,7 +57,7 @@ def read_layers(path: Path, wanted: str | None) -> list[Layer]:
 
 def _read_geojson(path: Path) -> Layer:
     """Not through GDAL, which goes by content and would follow a link to another source."""
-    content = text.read_json(path)
+    content = text.read_json(path, "geometry")
     features = [content] if content.get("type") == "Feature" else content.get("features")
     if not isinstance(features, list) or not all(isinstance(f, dict) for f in features):
         raise BadLabel("must be a GeoJSON FeatureCollection")

@@ -82,6 +82,7 @@ def _json_row(written: str, line: int) -> Row:
 
 def _csv_rows(path: Path) -> Iterator[tuple[int, Row]]:
     """The header is the first row to name `image` and `phrase`; it shows the delimiter too."""
+    text.check_rows(path, text.MANY_IMAGES, header_rows=1)
     with text.opened(path, text.MANY_IMAGES) as file:
         header_line, delimiter, columns = _csv_header(file)
         reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -89,7 +90,6 @@ def _csv_rows(path: Path) -> Iterator[tuple[int, Row]]:
         line = header_line + 1
         try:
             for cells in reader:
-                text.MANY_IMAGES.check_count(line - header_line)
                 if any(map(str.strip, cells)) and not (cells[0][:1] == "#" and len(cells) == 1):
                     if delimiter != ",":
                         cells = [

@@ -21,7 +21,7 @@ class BadLabel(Exception):
 
 
 class noting:
-    """Turns a BadLabel or OSError in its block into a fatal problem, so that reading goes on.
+    """Turns a BadLabel, OSError or MemoryError in its block into a fatal problem; reading goes on.
 
     A class, because it wraps every row and a generator costs several times as much.
     """
@@ -39,6 +39,8 @@ class noting:
             line, message = error.line or self.line, str(error)
         elif isinstance(error, OSError):
             line, message = None, f"cannot be read: {error.strerror or error}"
+        elif isinstance(error, MemoryError):
+            line, message = None, "does not fit in the free memory; split the file"
         else:
             return False
         self.problems.append(problem_at(self.file, line, self.item, message, fatal=True))

@@ -6,6 +6,7 @@ import reprlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -14,6 +15,7 @@ from input_pipeline.readers.problems import BadLabel
 SEPARATOR = re.compile(r"[\s,;]+")
 MAX_LINE_CHARACTERS = 1_000_000
 _HEAD_BYTES = 4096
+_PART_CHARACTERS = 2**24
 
 
 @dataclass(frozen=True)
@@ -53,10 +55,16 @@ def opened(path: Path, limit: Limit) -> Iterator[TextIO]:
 def rows(path: Path, limit: Limit) -> Iterator[tuple[int, str]]:
     """Yields the number and stripped text of each line that is not blank or a # comment."""
     with opened(path, limit) as file:
-        if path.stat().st_size > limit.objects:  # Counting first refuses a long file at once.
-            limit.check_count(sum(1 for _ in _filled_lines(file)))
-            file.seek(0)
+        check_rows(path, limit)
         yield from _filled_lines(file)
+
+
+def check_rows(path: Path, limit: Limit, header_rows: int = 0) -> None:
+    """Counting first refuses too many rows, or too long a one, before any is parsed."""
+    if path.stat().st_size > min(limit.objects, MAX_LINE_CHARACTERS):
+        with opened(path, limit) as file:
+            enough = islice(_filled_lines(file), header_rows, header_rows + limit.objects + 1)
+            limit.check_count(sum(1 for _ in enough))
 
 
 def _filled_lines(file: TextIO) -> Iterator[tuple[int, str]]:
@@ -88,9 +96,14 @@ def parse_json(text: str, first_line: int = 1) -> Any:
         raise BadLabel("is not valid JSON: it is nested too deeply, or a number is huge") from None
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    """A file that is one JSON object."""
+def read_json(path: Path, object_key: str) -> dict[str, Any]:
+    """A file that is one JSON object, in which each labelled object has `object_key`."""
     with opened(path, MANY_IMAGES) as file:
+        # Parsed, too many objects would fill gigabytes before they could be counted. This count
+        # misses a key that lies across two parts, so readers also check the exact one.
+        parts = iter(lambda: file.read(_PART_CHARACTERS), "")
+        MANY_IMAGES.check_count(sum(part.count(f'"{object_key}"') for part in parts))
+        file.seek(0)
         content = parse_json(file.read())
     if not isinstance(content, dict):
         raise BadLabel("must be one JSON object, in { and }")

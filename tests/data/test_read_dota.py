@@ -15,6 +15,7 @@ from input_pipeline.readers import (
     read_detection,
     read_grounding,
     require_usable,
+    text,
 )
 from input_pipeline.readers.split_names import own_split, split_named
 from rs_core.errors import UserError
@@ -275,6 +276,20 @@ def test_limits_and_encodings_are_explained(tmp_path):
     with dota(tmp_path).open("ab") as file:
         file.truncate(33_000_000)
     assert "32 MB" in fatal(read_detection(tmp_path)).message
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("train.csv", "image,phrase,box\n" + "a.png,,\n" * 4),
+        ("coco.json", '{"annotations": [' + '{"image_id": 1},' * 4),
+        ("map.geojson", '{"features": [' + '{"geometry": null},' * 4),
+    ],
+)
+def test_too_many_objects_are_refused_before_any_is_parsed(tmp_path, monkeypatch, name, content):
+    monkeypatch.setattr(text, "MANY_IMAGES", text.Limit(megabytes=1, objects=3))
+    write(tmp_path / name, content)
+    assert "limit of 3 objects" in fatal(read_dataset(tmp_path)).message
 
 
 def test_wrong_folders_are_explained(tmp_path):
