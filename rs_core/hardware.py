@@ -13,3 +13,14 @@ def platform() -> str:
 
 def on_cpu() -> bool:
     return platform() == "cpu"
+
+
+def has_fused_attention() -> bool:
+    """Whether this is an NVIDIA GPU from Ampere on, as cuDNN's attention needs."""
+    capability = getattr(jax.local_devices()[0], "compute_capability", "")
+    return platform() == "gpu" and capability[:1].isdigit() and float(capability) >= 8
+
+
+def frugal_compiler_options() -> dict[str, str]:
+    """For `jax.jit`. On a CPU, XLA otherwise starts all it can at once, and holds all of it."""
+    return {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"} if on_cpu() else {}

@@ -1,18 +1,30 @@
 """MaxIoU-HQ: which object, if any, each anchor is trained to find."""
 
-from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rs_core.ops import points_in_rboxes, rotated_iou
+from rs_core.ops import points_in_rboxes
+from rs_core.ops.neighbours import Meetings, fold_meetings, in_blocks
 
 BACKGROUND = -1
 IGNORED = -2
 _BACKGROUND_BELOW = 0.4
 _POSITIVE_FROM = 0.5
-_CHUNK = 16  # objects compared with all anchors at once
+_CHUNK = 16  # objects tested against all points at once
+_NOBODY = 2**31 - 1
+
+
+class _Tally(NamedTuple):
+    """What is known of G objects, and of anchors in [n, L] blocks."""
+
+    object_best: Array  # [G] IoU
+    anchor_best: Array  # [n, L] IoU
+    match: Array  # [n, L]: the first object with that IoU
+    claimant: Array  # [n, L]: the last object that claims the anchor
 
 
 def max_iou_hq_assign(
@@ -35,7 +47,9 @@ def max_iou_hq_assign(
     iou = jnp.asarray(iou) if valid is None else jnp.where(valid[:, None], iou, 0)
     if len(iou) == 0:
         return jnp.full(iou.shape[1], BACKGROUND, jnp.int32)
-    return _assign(lambda _: iou, 1, iou.shape, constant_factor, None)
+    everything = Meetings(jnp.arange(len(iou)), jnp.zeros(len(iou), int), iou)
+    tally = _blank_tally(len(iou), (1, iou.shape[1]))
+    return _verdicts(_count(tally, everything, jnp.array(1), constant_factor), None)
 
 
 def assign_boxes(
@@ -46,26 +60,23 @@ def assign_boxes(
     constant_factor: float = 0.6,
     positive_share: float | None = None,
 ) -> Array:
-    """`max_iou_hq_assign` for [A, 5] anchors and [G, 5] boxes, a few boxes at a time.
+    """`max_iou_hq_assign` for [A, 5] anchors and [G, 5] boxes, without their IoU matrix.
 
-    Memory does not grow with G, and time grows with the `valid` boxes alone. With
-    `positive_share`, an anchor is also positive at that share of its object's best IoU, so that
-    a thin object, which no square anchor fits, still has several.
+    With `positive_share`, an anchor is also positive at that share of its object's best IoU, so
+    that a thin object, which no square anchor fits, still has several.
     """
-    chunks, order = _in_chunks(boxes, valid)
-    assigned = _assign(
-        lambda i: rotated_iou(chunks[i], anchors),
-        -(-valid.sum() // _CHUNK),
-        (_CHUNK, len(anchors)),
-        constant_factor,
-        positive_share,
-    )
-    return jnp.where(assigned >= 0, order[jnp.maximum(assigned, 0)], assigned)
+    blocks = in_blocks(anchors)
+    count = partial(_count, constant_factor=constant_factor)
+    tally = _blank_tally(len(boxes), blocks.frames.cx.shape)
+    # Two rounds, since a claim depends on every object's overlap.
+    tally = fold_meetings(count, tally, boxes, valid, blocks, rounds=2)
+    return _verdicts(tally, positive_share)[: len(anchors)]
 
 
 def ignore_inside(assigned: Array, points: Array, boxes: Array, chosen: Array) -> Array:
     """Ignores the background anchors whose [A, 2] `points` lie in a `chosen` one of `boxes`."""
-    chunks, _ = _in_chunks(boxes, chosen)
+    packed = jnp.where(chosen[:, None], boxes, 0)[jnp.argsort(~chosen)]
+    chunks = jnp.pad(packed, ((0, -len(boxes) % _CHUNK), (0, 0))).reshape(-1, _CHUNK, 5)
     inside = jax.lax.fori_loop(
         0,
         -(-chosen.sum() // _CHUNK),
@@ -75,43 +86,32 @@ def ignore_inside(assigned: Array, points: Array, boxes: Array, chosen: Array) -
     return jnp.where(inside & (assigned == BACKGROUND), IGNORED, assigned)
 
 
-def _in_chunks(boxes: Array, chosen: Array) -> tuple[Array, Array]:
-    """[n, _CHUNK, 5], the chosen boxes first and then empty ones; and where each came from."""
-    order = jnp.argsort(~chosen, stable=True)
-    packed = jnp.where(chosen[:, None], boxes, 0)[order]
-    return jnp.pad(packed, ((0, -len(boxes) % _CHUNK), (0, 0))).reshape(-1, _CHUNK, 5), order
+def _blank_tally(objects: int, shape: tuple[int, ...]) -> _Tally:
+    return _Tally(
+        jnp.zeros(objects), jnp.zeros(shape), jnp.full(shape, _NOBODY), jnp.full(shape, -1)
+    )
 
 
-def _assign(
-    iou_of_chunk: Callable[[Array], Array],
-    chunks: int | Array,
-    chunk_shape: tuple[int, ...],
-    constant_factor: float,
-    positive_share: float | None,
-) -> Array:
-    """Two passes over the IoU matrix, since a claim depends on every object's overlap."""
-    rows, count = chunk_shape
+def _count(tally: _Tally, met: Meetings, round_: Array, constant_factor: float) -> _Tally:
+    """Round 0 only finds the best IoUs. Round 1 also notes who has them."""
+    object_best = tally.object_best.at[met.box].max(met.iou.max(axis=1))
+    anchor_best = tally.anchor_best.at[met.block].max(met.iou)
+    counts, box = (met.iou > 0) & (round_ == 1), met.box[:, None]
+    rival = anchor_best[met.block]
+    claims = counts & (met.iou == object_best[box]) & (rival - met.iou < constant_factor)
+    return _Tally(
+        object_best,
+        anchor_best,
+        tally.match.at[met.block].min(jnp.where(counts & (met.iou == rival), box, _NOBODY)),
+        tally.claimant.at[met.block].max(jnp.where(claims, box, -1)),
+    )
 
-    def match(i: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        best, assigned = state
-        iou = iou_of_chunk(i)
-        top, row = iou.max(axis=0), iou.argmax(axis=0)
-        positive = top >= _POSITIVE_FROM
-        if positive_share is not None:
-            positive |= top >= positive_share * iou.max(axis=1)[row]
-        unmatched = jnp.where(top < _BACKGROUND_BELOW, BACKGROUND, IGNORED)
-        verdict = jnp.where(positive, i * rows + row, unmatched)
-        return jnp.maximum(best, top), jnp.where(top > best, verdict, assigned)
 
-    start = jnp.zeros(count), jnp.full(count, BACKGROUND, jnp.int32)
-    best, assigned = jax.lax.fori_loop(0, chunks, match, start)
-
-    def claim(i: Array, assigned: Array) -> Array:
-        # The barrier keeps one copy of the IoU, so that a row's maximum is exactly in the row.
-        iou = jax.lax.optimization_barrier(iou_of_chunk(i))
-        claims = (iou == iou.max(axis=1, keepdims=True)) & (iou > 0)
-        claims &= best - iou < constant_factor
-        claimant = jnp.where(claims, i * rows + jnp.arange(rows)[:, None], -1).max(axis=0)
-        return jnp.where(claimant >= 0, claimant, assigned)
-
-    return jax.lax.fori_loop(0, chunks, claim, assigned)
+def _verdicts(tally: _Tally, positive_share: float | None) -> Array:
+    positive = tally.anchor_best >= _POSITIVE_FROM
+    if positive_share is not None:
+        best = tally.object_best.at[tally.match].get(mode="fill", fill_value=jnp.inf)
+        positive |= tally.anchor_best >= positive_share * best
+    unmatched = jnp.where(tally.anchor_best < _BACKGROUND_BELOW, BACKGROUND, IGNORED)
+    matched = jnp.where(positive, tally.match, unmatched)
+    return jnp.where(tally.claimant >= 0, tally.claimant, matched).ravel()

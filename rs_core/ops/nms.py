@@ -1,17 +1,19 @@
 """Exactly greedy non-maximum suppression of rotated boxes."""
 
+import math
+
 import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rs_core.hardware import on_cpu
+from rs_core.ops.neighbours import Meetings, fold_meetings, in_blocks, spatial_order
 from rs_core.ops.overlap import rotated_iou
-
-_BLOCK = 64  # candidates settled in each round; memory is _BLOCK x N, never N x N
 
 
 def _survivors(beats: Array, present: Array) -> Array:
-    """Greedy NMS of a sorted block, in which `beats[i, j]` says that i, if kept, removes j."""
+    """Greedy NMS of a sorted group, in which `beats[i, j]` says that i, if kept, removes j."""
 
     def sweep(state: tuple[Array, Array]) -> tuple[Array, Array]:
         keep, _ = state
@@ -41,26 +43,32 @@ def multiclass_rotated_nms(
     valid = ~jnp.isnan(scores) if valid is None else valid
     if scores.size == 0:
         return valid
-    classes = scores.shape[1]
-    order = jnp.argsort(scores.ravel(), descending=True, stable=True)
+    order = spatial_order(boxes, valid.any(axis=1))
+    place = jnp.zeros_like(order).at[order].set(jnp.arange(len(order)), unique_indices=True)
+    blocks = in_blocks(boxes[order], valid.any(axis=1)[order])
+    at_once = min(max(64, math.isqrt(len(boxes))) if on_cpu() else 512, len(boxes))
 
-    def settle_block(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        undecided, kept = state
-        ranks = jnp.searchsorted(jnp.cumsum(undecided[order]), jnp.arange(_BLOCK) + 1)
-        block = order.at[ranks].get(mode="fill", fill_value=order.size)
-        box, label = jnp.divmod(jnp.minimum(block, order.size - 1), classes)
+    def remove(removed: Array, met: Meetings, _: Array) -> Array:
+        return removed.at[met.block].max(met.iou > iou_threshold)
 
-        overlaps = rotated_iou(boxes[box], boxes) > iou_threshold
-        beats = jnp.triu(overlaps[:, box] & (label[:, None] == label), k=1)
-        keep = _survivors(beats, block < order.size)
-        winners = jax.nn.one_hot(label, classes) * keep[:, None]
-        removed = (overlaps.T.astype(jnp.float32) @ winners).ravel() > 0
-        undecided = (undecided & ~removed).at[block].set(False, mode="drop")
-        return undecided, kept.at[block].set(keep, mode="drop")
+    def settle_best(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        """Settles the best undecided boxes among themselves; those kept remove their neighbours."""
+        undecided, kept = state  # the scores of the undecided, and -inf for the others
+        top, best = jax.lax.top_k(undecided, at_once)
+        beats = jnp.triu(rotated_iou(boxes[best], boxes[best]) > iou_threshold, k=1)
+        keep = _survivors(beats, top > -jnp.inf)
+        nothing = jnp.zeros(blocks.frames.cx.shape, bool)
+        removed = fold_meetings(remove, nothing, boxes[best], keep, blocks).ravel()[place]
+        return jnp.where(removed, -jnp.inf, undecided).at[best].set(-jnp.inf), kept.at[best].max(
+            keep
+        )
 
-    start = valid.ravel(), jnp.zeros(order.size, bool)
-    _, kept = jax.lax.while_loop(lambda state: state[0].any(), settle_block, start)
-    return kept.reshape(scores.shape)
+    def one_class(undecided: Array) -> Array:
+        start = undecided, jnp.zeros(len(boxes), bool)
+        return jax.lax.while_loop(lambda state: state[0].max() > -jnp.inf, settle_best, start)[1]
+
+    by_class = jnp.where(valid, jnp.nan_to_num(scores), -jnp.inf).T
+    return (jax.lax.map(one_class, by_class) if on_cpu() else jax.vmap(one_class)(by_class)).T
 
 
 @jax.jit

@@ -23,17 +23,22 @@ def bilinear_sample(image: Array, points: Array) -> Array:
     chex.assert_rank(image, 3)
     height, width, channels = image.shape
     cells = jnp.asarray(image).reshape(height * width, channels)
-    x, y = jnp.unstack(jnp.asarray(points, jnp.float32)[..., None, :], axis=-1)
-
+    index, weight = bilinear_taps(points, height, width)
     # All four neighbours in one gather, so that the gradient is one scatter.
+    values = cells.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    first, second, third, fourth = jnp.unstack(
+        values * weight[..., None].astype(cells.dtype), axis=-2
+    )
+    return first + second + third + fourth
+
+
+def bilinear_taps(points: Array, height: int, width: int) -> tuple[Array, Array]:
+    """The four cells around each of [..., 2] points: [..., 4] flat indices, and their weights."""
+    x, y = jnp.unstack(jnp.asarray(points, jnp.float32)[..., None, :], axis=-1)
     left, top = jnp.floor(x), jnp.floor(y)
     column, row = left + _RIGHT, top + _DOWN
     weight = jnp.where(_RIGHT, x - left, left + 1 - x) * jnp.where(_DOWN, y - top, top + 1 - y)
     on_map = (column >= 0) & (column < width) & (row >= 0) & (row < height)
     index = jnp.where(on_map, row.astype(jnp.int32) * width + column.astype(jnp.int32), 0)
-    weight = jnp.where(on_map, weight, 0).astype(cells.dtype)
     # Without the barrier, XLA works these out again for every channel.
-    index, weight = jax.lax.optimization_barrier((index, weight))
-    values = cells.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    first, second, third, fourth = jnp.unstack(values * weight[..., None], axis=-2)
-    return first + second + third + fourth
+    return jax.lax.optimization_barrier((index, jnp.where(on_map, weight, 0)))
