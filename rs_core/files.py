@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from rs_core.errors import UserError
 
 
@@ -28,4 +26,6 @@ def written_whole(path: Path, *, fresh: bool = False) -> Iterator[Path]:
 
 def cache_folder(name: str) -> Path:
     """A folder for things that can be made again: under $RS_JAX_CACHE, or the user's cache."""
+    from platformdirs import user_cache_path  # here, so that the models import without it
+
     return Path(os.environ.get("RS_JAX_CACHE") or user_cache_path("rs-jax")).resolve() / name

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from rs_core.layers.conv import Conv
+from rs_core.layers.remat import recomputed
 from rs_core.ops import decode_deltas
 from s2a_jax.align_conv import AlignConv
-from s2a_jax.anchors import STRIDES, grid_anchors
+from s2a_jax.anchors import STRIDES, from_grid_anchors, grid_anchors
 from s2a_jax.config import S2ANetConfig
 from s2a_jax.oriented import OrientedConv, pool_orientations
 
@@ -73,11 +74,12 @@ class Heads(nn.Module):
         grid = grid_anchors([(x.shape[1], x.shape[2]) for x in levels], self.config.anchor_scale)
         outputs, start = [], 0
         for i, (x, stride) in enumerate(zip(levels, STRIDES, strict=True)):
-            deltas = fam_reg(x)
+            deltas = from_grid_anchors(recomputed(fam_reg, x), stride, self.config)
             anchors = jnp.broadcast_to(grid[start : start + deltas.shape[1]], deltas.shape)
             start += deltas.shape[1]
             refined = decode_deltas(anchors, jax.lax.stop_gradient(deltas))
             turned = oriented(AlignConv(channels, stride, name=f"align{i}")(x, refined))
-            odm = HeadOutput(refined, odm_cls(pool_orientations(turned)), odm_reg(turned))
-            outputs.append(Outputs(HeadOutput(anchors, fam_cls(x), deltas), odm))
+            logits = recomputed(odm_cls, pool_orientations(turned))
+            odm = HeadOutput(refined, logits, recomputed(odm_reg, turned))
+            outputs.append(Outputs(HeadOutput(anchors, recomputed(fam_cls, x), deltas), odm))
         return jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=1), *outputs)

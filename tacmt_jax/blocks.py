@@ -9,6 +9,7 @@ from jax import Array
 from jax.nn.initializers import Initializer
 
 from rs_core.layers.attention import MultiHeadAttention
+from rs_core.layers.dropout import Dropout
 from rs_core.layers.norm import layer_norm
 
 _XAVIER = nn.initializers.xavier_uniform()
@@ -20,7 +21,7 @@ def linear(x: Array, features: int, name: str, init: Initializer = _XAVIER) -> A
 
 
 def dropped(x: Array, rate: float, train: bool) -> Array:
-    return nn.Dropout(rate, deterministic=not train)(x)
+    return Dropout(rate)(x) if train and rate > 0 else x
 
 
 def gelu(x: Array) -> Array:
@@ -31,6 +32,12 @@ def cell_centres(rows: int, columns: int) -> np.ndarray:
     """[rows * columns, 2] as (x, y), in fractions of the map."""
     row, column = np.divmod(np.arange(rows * columns), columns)
     return np.stack([(column + 0.5) / columns, (row + 0.5) / rows], axis=-1).astype(np.float32)
+
+
+def tokens_at(tokens: Array, cells: Array) -> Array:
+    """[B, P, n, C], picked by [B, P, n] indices from [B, N, C], [B, 1, N, C] or [B, P, N, C]."""
+    tokens = tokens[:, None] if tokens.ndim == 3 else tokens
+    return jnp.take_along_axis(tokens, cells[..., None], axis=2, mode="promise_in_bounds")
 
 
 def sine_positions(rows: int, columns: int, width: int) -> Array:

@@ -1,6 +1,8 @@
 """The decoder: one query a phrase, which reads the maps around its box and moves the box."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -10,11 +12,27 @@ from jax import Array
 
 from rs_core.layers.attention import MultiHeadAttention
 from rs_core.layers.norm import layer_norm
-from rs_core.ops import bilinear_sample
-from tacmt_jax.blocks import MLP, box_head, dropped, feed_forward, linear
+from rs_core.ops.sampling import bilinear_taps
+from tacmt_jax.blocks import MLP, box_head, dropped, feed_forward, linear, tokens_at
 from tacmt_jax.config import TACMTConfig
 
 _POINTS = 4  # read by each head on each level
+
+
+class OnDemand(NamedTuple):
+    """A level whose tokens are worked out only when they are read."""
+
+    rows: int
+    columns: int
+    tokens_at: Callable[[Array], Array]  # [B, P, n] flat indices to [B, P, n, C]
+
+
+type Level = Array | OnDemand  # an array is [B, H, W, C] or [B, P, H, W, C]
+
+
+def tokens_read(config: TACMTConfig) -> int:
+    """How many of a level's tokens the decoder reads for one phrase, at most."""
+    return config.decoder_layers * config.heads * _POINTS * 4
 
 
 def _logit(x: Array) -> Array:
@@ -30,16 +48,17 @@ def _spread_offsets(heads: int, levels: int) -> Array:
     return jnp.asarray(np.repeat(offsets, levels, axis=1).ravel(), jnp.float32)
 
 
-def _read(level: Array, fractions: Array) -> tuple[Array, Array]:
-    """Samples [B, H, W, C] or [B, P, H, W, C] at [B, P, ..., 2].
-
-    Returns the values, and the share of each reading that fell on the map.
-    """
-    size = np.array(level.shape[-3:-1][::-1], np.float32)
-    points = fractions * size - 0.5
-    sample = jax.vmap(bilinear_sample)
-    values = (sample if level.ndim == 4 else jax.vmap(sample))(level, points)
-    return values, jnp.clip(jnp.minimum(points + 1, size - points), 0, 1).prod(axis=-1)
+def _read(level: Level, fractions: Array) -> tuple[Array, Array]:
+    """Samples a level at [B, P, ..., 2]: the values, and the share that fell on the map."""
+    if not isinstance(level, OnDemand):
+        level = OnDemand(
+            *level.shape[-3:-1],
+            partial(tokens_at, level.reshape(*level.shape[:-3], -1, level.shape[-1])),
+        )
+    points = fractions * np.array([level.columns, level.rows], np.float32) - 0.5
+    cells, weights = bilinear_taps(points, level.rows, level.columns)
+    values = level.tokens_at(cells.reshape(*cells.shape[:2], -1)).reshape(*cells.shape, -1)
+    return (values * weights[..., None]).sum(axis=-2), weights.sum(axis=-1)
 
 
 class HeadProjection(nn.Module):
@@ -64,7 +83,7 @@ class DeformableAttention(nn.Module):
     heads: int
 
     @nn.compact
-    def __call__(self, query: Array, box: Array, levels: Sequence[Array]) -> Array:
+    def __call__(self, query: Array, box: Array, levels: Sequence[Level]) -> Array:
         shape = (*query.shape[:-1], self.heads, len(levels), _POINTS)
         count, zeros = self.heads * len(levels) * _POINTS, nn.initializers.zeros
         exact = query.astype(jnp.float32)  # positions are geometry
@@ -96,7 +115,7 @@ class DecoderLayer(nn.Module):
         query: Array,
         position: Array,
         box: Array,
-        memories: Sequence[Sequence[Array]],
+        memories: Sequence[Sequence[Level]],
         words: Array,
         mask: Array,
         train: bool,
@@ -120,7 +139,7 @@ class Decoder(nn.Module):
         self,
         query: Array,
         box: Array,
-        memories: Sequence[Sequence[Array]],
+        memories: Sequence[Sequence[Level]],
         words: Array,
         mask: Array,
         *,

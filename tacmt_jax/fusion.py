@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from rs_core.layers.conv import ConvNorm, conv2d
+from rs_core.layers.remat import recomputed
 from rs_core.layers.resample import upsample_to
 from tacmt_jax.blocks import EncoderLayer, sine_positions
 from tacmt_jax.config import TACMTConfig
@@ -64,7 +65,7 @@ class CrossScaleFusion(nn.Module):
         p5 = layer(p5.reshape(len(p5), -1, width), position=position, train=train).reshape(p5.shape)
 
         def fuse(a: Array, b: Array, name: str) -> Array:
-            return Fuse(config, name=name)(a, b, train)
+            return recomputed(Fuse(config, name=name), a, b, train=train)
 
         t5 = _cbs(p5, width, "lateral0", train)
         t4 = _cbs(fuse(upsample_to(t5, p4), p4, "top_down0"), width, "lateral1", train)

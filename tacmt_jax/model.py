@@ -1,17 +1,19 @@
 """The whole network."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from rs_core.layers.remat import recomputed
 from rs_core.layers.resnet import ResNet
 from tacmt_jax.bert import Bert, BertShape
 from tacmt_jax.blocks import linear
 from tacmt_jax.config import RELEASED_WORDS, TACMTConfig
 from tacmt_jax.cross_modal import CrossModalEncoder
-from tacmt_jax.decoder import Decoder
+from tacmt_jax.decoder import Decoder, OnDemand, tokens_read
 from tacmt_jax.fusion import CrossScaleFusion
 from tacmt_jax.selection import QuerySelection, Selection
 
@@ -55,13 +57,24 @@ class TACMT(nn.Module):
         last = self.bert(tokens, mask, train=train, dtype=levels[0].dtype)[-4:]
         words = linear(jnp.stack(last).mean(axis=0), config.width, "word_proj")
         enhanced = [
-            CrossModalEncoder(config, name=f"cross_modal{i}")(level, words, mask, train=train)
+            _enhanced(CrossModalEncoder(config, name=f"cross_modal{i}"), level, words, mask, train)
             for i, level in enumerate(levels)
         ]
         if config.released:
-            mask |= jnp.arange(tokens.shape[-1]) < RELEASED_WORDS
+            mask = mask | (jnp.arange(tokens.shape[-1]) < RELEASED_WORDS)
         selection = QuerySelection(config, name="selection")(levels, enhanced, words, mask, hint)
         boxes = Decoder(config, name="decoder")(
             selection.query, selection.box, (enhanced, levels), words, mask, train=train
         )
         return Outputs(boxes, selection)
+
+
+def _enhanced(
+    encoder: CrossModalEncoder, level: Array, words: Array, mask: Array, train: bool
+) -> Any:
+    """VL. Where only the decoder reads it, and reads little of it, just those tokens are made."""
+    config, (rows, columns) = encoder.config, level.shape[1:3]
+    selects_from_it = config.selection_loss or not config.released
+    if train or selects_from_it or 2 * tokens_read(config) > rows * columns:
+        return recomputed(encoder, level, words, mask, train=train)
+    return OnDemand(rows, columns, partial(encoder, level, words, mask))

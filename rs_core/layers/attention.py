@@ -5,6 +5,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rs_core.hardware import has_fused_attention, on_cpu
+from rs_core.layers.dropout import drop
+
 _MAX_PAIRS = 2**20  # query-key pairs held at once, for each head of each sample
 
 
@@ -29,37 +32,60 @@ def attend(
     Returns:
         [..., Q, E].
     """
+    pairs, depth = query.shape[-2] * key.shape[-2], query.shape[-1]
+    if pairs > _MAX_PAIRS and mask is None and rng is None and _cudnn_takes(query, value):
+        return _fused(query, key, value)
+    chunks = -(-pairs // _MAX_PAIRS)
 
-    def attend_chunk(rows: Array, index: Array | int) -> Array:
-        logits = jnp.einsum("...qd,...kd->...qk", rows, key, preferred_element_type=jnp.float32)
-        if mask is not None:
-            logits = jnp.where(mask[..., None, :], logits, jnp.finfo(jnp.float32).min)
-        weights = jax.nn.softmax(logits)
-        if rng is not None and dropout > 0:
-            weights = _dropped(weights, dropout, jax.random.fold_in(rng, index))
-        return weights.astype(value.dtype) @ value
+    def in_chunks(
+        query: Array, key: Array, value: Array, mask: Array | None, part: Array | int
+    ) -> Array:
+        def attend_chunk(rows: Array, index: Array | int) -> Array:
+            logits = jnp.einsum("...qd,...kd->...qk", rows, key, preferred_element_type=jnp.float32)
+            if mask is not None:
+                logits = jnp.where(mask[..., None, :], logits, jnp.finfo(jnp.float32).min)
+            weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(axis=-1, keepdims=True)))
+            total = weights.sum(axis=-1, keepdims=True)
+            if rng is not None:
+                weights = drop(weights, dropout, rng, part * chunks + index)
+            return (weights.astype(value.dtype) @ value / total).astype(value.dtype)
 
-    query = query * query.shape[-1] ** -0.5
-    *leading, count, depth = query.shape
-    chunks = -(-count * key.shape[-2] // _MAX_PAIRS)
-    if chunks <= 1:
-        return attend_chunk(query, 0)
+        if chunks == 1:
+            return attend_chunk(query, 0)
+        *leading, count, _ = query.shape
+        padded = jnp.pad(query, [*[(0, 0)] * len(leading), (0, -count % chunks), (0, 0)])
+        pieces = jnp.moveaxis(padded.reshape(*leading, chunks, -1, depth), -3, 0)
+        out = jax.lax.map(jax.checkpoint(lambda x: attend_chunk(*x)), (pieces, jnp.arange(chunks)))
+        out = jnp.moveaxis(out, 0, -3)
+        return out.reshape(*out.shape[:-3], -1, out.shape[-1])[..., :count, :]
 
-    padded = jnp.pad(query, [*[(0, 0)] * len(leading), (0, -count % chunks), (0, 0)])
-    pieces = jnp.moveaxis(padded.reshape(*leading, chunks, -1, depth), -3, 0)
-    out = jax.lax.map(jax.checkpoint(lambda x: attend_chunk(*x)), (pieces, jnp.arange(chunks)))
-    out = jnp.moveaxis(out, 0, -3)
-    return out.reshape(*out.shape[:-3], -1, out.shape[-1])[..., :count, :]
+    query = query * depth**-0.5
+    if not (on_cpu() and mask is None and pairs >= _MAX_PAIRS // 4):
+        return in_chunks(query, key, value, mask, 0)
+    # One head at a time stays in a CPU's cache.
+    leading, (query, key, value) = _as_one_batch(query, key, value)
+    out = jax.lax.map(lambda x: in_chunks(*x), (query, key, value, None, jnp.arange(len(query))))
+    return out.reshape(*leading, *out.shape[1:])
 
 
-def _dropped(weights: Array, rate: float, rng: Array) -> Array:
-    """Dropout from one random byte a weight; a word each would cost more than the attention."""
-    *leading, keys = weights.shape
-    words = jax.random.bits(rng, (*leading, -(-keys // 4)), jnp.uint32)
-    draws = jax.lax.bitcast_convert_type(jax.lax.optimization_barrier(words), jnp.uint8)
-    threshold = min(round(256 * rate), 255)
-    kept = draws.reshape(*leading, -1)[..., :keys] >= threshold
-    return jnp.where(kept, weights * (256 / (256 - threshold)), 0)
+def _as_one_batch(*inputs: Array) -> tuple[tuple[int, ...], list[Array]]:
+    """The leading shape that [..., n, d] arrays broadcast to, and the arrays as [batch, n, d]."""
+    leading = jnp.broadcast_shapes(*(x.shape[:-2] for x in inputs))
+    spread = (jnp.broadcast_to(x, (*leading, *x.shape[-2:])) for x in inputs)
+    return leading, [x.reshape(-1, *x.shape[-2:]) for x in spread]
+
+
+def _cudnn_takes(query: Array, value: Array) -> bool:
+    depth = query.shape[-1]
+    fits = query.dtype == jnp.bfloat16 and depth == value.shape[-1] <= 128 and depth % 8 == 0
+    return fits and has_fused_attention()
+
+
+def _fused(*inputs: Array) -> Array:
+    leading, flat = _as_one_batch(*inputs)
+    query, key, value = (x[:, :, None] for x in flat)
+    out = jax.nn.dot_product_attention(query, key, value, implementation="cudnn")
+    return out.reshape(*leading, -1, out.shape[-1])
 
 
 class MultiHeadAttention(nn.Module):

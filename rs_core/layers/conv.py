@@ -3,23 +3,35 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.nn.initializers import Initializer
 
+from rs_core.hardware import on_cpu
 from rs_core.layers.norm import BatchNorm
+from rs_core.layers.winograd import winograd_conv
 
+# With fewer channels or cells, Winograd's transforms cost more than they save.
+_WINOGRAD_CHANNELS, _WINOGRAD_CELLS = 32, 256
 _HE_NORMAL = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 
 
 def conv2d(x: Array, kernel: Array, *, stride: int = 1, dilation: int = 1) -> Array:
     """Convolves [B, H, W, in] with an odd-sized [k, k, in, out] kernel, padding both sides alike.
 
-    Every convolution of both models comes through here.
+    Every convolution of both models comes through here, and takes the platform's fastest form.
     """
     kernel = kernel.astype(x.dtype)
-    if kernel.shape[0] == 1:
+    size, _, inputs, outputs = kernel.shape
+    if size == 1:
         return x[:, ::stride, ::stride] @ kernel[0, 0]
-    pad = dilation * (kernel.shape[0] // 2)
+    if on_cpu() and (size, stride, dilation, x.dtype) == (3, 1, 1, jnp.float32):
+        if 9 * outputs <= inputs:
+            return _multiplied_then_shifted(x, kernel)
+        cells = x.size // inputs
+        if min(inputs, outputs) >= _WINOGRAD_CHANNELS and cells >= max(_WINOGRAD_CELLS, inputs):
+            return winograd_conv(x, kernel)
+    pad = dilation * (size // 2)
     return jax.lax.conv_general_dilated(
         x,
         kernel,
@@ -28,6 +40,16 @@ def conv2d(x: Array, kernel: Array, *, stride: int = 1, dilation: int = 1) -> Ar
         rhs_dilation=(dilation, dilation),
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
     )
+
+
+def _multiplied_then_shifted(x: Array, kernel: Array) -> Array:
+    """A 3x3 convolution with few outputs, as one matrix product for all nine taps."""
+    _, height, width, inputs = x.shape
+    taps = (x @ kernel.transpose(2, 0, 1, 3).reshape(inputs, -1)).reshape(*x.shape[:3], 9, -1)
+    taps = jnp.unstack(jnp.pad(taps, ((0, 0), (1, 1), (1, 1), (0, 0), (0, 0))), axis=3)
+    shifts = zip(taps, np.ndindex(3, 3), strict=True)
+    first, *rest = (tap[:, i : i + height, j : j + width] for tap, (i, j) in shifts)
+    return sum(rest, first)
 
 
 class Conv(nn.Module):

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from rs_core.layers.conv import ConvNorm
+from rs_core.layers.remat import recomputed
 from rs_core.layers.resample import average_blocks
 from rs_core.settings import Settings
 
@@ -100,6 +101,8 @@ class ResNet(nn.Module):
             for block in range(blocks):
                 stride = 2 if stage > 0 and block == 0 else 1
                 name = f"layer{stage + 1}_{block}"
-                x = _Block(self.config, width * 2**stage, stride, name=name)(x, train)
+                x = recomputed(
+                    _Block(self.config, width * 2**stage, stride, name=name), x, train=train
+                )
             maps.append(x)
         return maps

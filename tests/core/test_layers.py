@@ -5,6 +5,7 @@ import pytest
 from scipy.special import softmax
 
 from rs_core.errors import UserError
+from rs_core.hardware import traced_for
 from rs_core.layers import attention
 from rs_core.layers.conv import ConvNorm, conv2d
 from rs_core.layers.resample import average_blocks, pool_to_at_most
@@ -27,6 +28,24 @@ def test_convolution_pads_both_sides_alike(size, stride, dilation):
     )
     out = conv2d(x, kernel, stride=stride, dilation=dilation)
     np.testing.assert_allclose(out[0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(2, 13, 10, 32, 40), (1, 16, 16, 32, 32), (2, 5, 3, 32, 3)])
+def test_a_cpus_forms_of_convolution_equal_the_plain_one_with_gradients(shape):
+    x = RNG.standard_normal(shape[:4], np.float32)
+    kernel = RNG.standard_normal((3, 3, *shape[3:]), np.float32)
+    assert "conv_general" not in str(jax.make_jaxpr(conv2d)(x, kernel))
+
+    @jax.jit
+    def out_and_gradients(x, kernel):
+        out, pull_back = jax.vjp(conv2d, x, kernel)
+        return out, *pull_back(out)
+
+    with traced_for("tpu"):
+        assert "conv_general" in str(jax.make_jaxpr(conv2d)(x, kernel))
+        plain = out_and_gradients(x, kernel)
+    for ours, expected in zip(out_and_gradients(x, kernel), plain, strict=True):
+        np.testing.assert_allclose(ours, expected, atol=3e-5 * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("train", [False, True])

@@ -68,6 +68,17 @@ def test_the_papers_encoder_follows_its_equations():
     np.testing.assert_allclose(out.reshape(12, 16), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("variant", ["paper", "released"])
+def test_tokens_made_on_demand_equal_those_of_the_whole_map(variant):
+    inputs = normal(2, 3, 4, 16), normal(2, 2, 5, 16), np.arange(5) < np.full((2, 2, 1), 3)
+    encoder = CrossModalEncoder(replace(TINY, variant=variant))
+    variables, apply = random_variables(encoder, *inputs), jax.jit(encoder.apply)
+    cells = np.random.default_rng(0).integers(12, size=(2, 2, 7))
+    whole = np.asarray(apply(variables, *inputs)).reshape(2, 2, 12, 16)
+    expected = np.take_along_axis(whole, cells[..., None], axis=2)
+    np.testing.assert_allclose(apply(variables, *inputs, cells), expected, atol=1e-5)
+
+
 def test_anchors_of_both_variants():
     paper, released = (expit(anchor_logits(SHAPES, released=r)) for r in (False, True))
     token = 3 * 64 + 10  # row 3, column 10
