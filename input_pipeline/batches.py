@@ -1,7 +1,7 @@
 """tf.data pipelines from a store to batches of NumPy arrays with static shapes."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, count, islice, repeat
+from itertools import batched, chain, count, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -19,26 +19,33 @@ def example_order(examples: int, seed: int, position: int = 0) -> Iterator[int]:
     return map(int, islice(chain.from_iterable(epochs), offset, None))
 
 
-def training_batches(store: Store, batch_size: int, seed: int, step: int) -> Iterator[Batch]:
-    """The endless batches from `step` on."""
-    return _batches(store, example_order(store.count, seed, step * batch_size), batch_size)
+def training_batches(
+    store: Store, batch_size: int, seed: int, step: int, *, rows: slice = slice(None)
+) -> Iterator[Batch]:
+    """The endless batches from `step` on. Only these `rows` of each are read."""
+    return _batches(store, example_order(store.count, seed, step * batch_size), batch_size, rows)
 
 
-def evaluation_batches(store: Store, batch_size: int) -> Iterator[Batch]:
+def evaluation_batches(
+    store: Store, batch_size: int, *, rows: slice = slice(None)
+) -> Iterator[Batch]:
     """Every example once. The last batch is filled with copies, which are not `present`."""
     order = chain(range(store.count), repeat(0, -store.count % batch_size))
-    for index, batch in enumerate(_batches(store, order, batch_size)):
-        yield batch | {"present": index * batch_size + np.arange(batch_size) < store.count}
+    for index, batch in enumerate(_batches(store, order, batch_size, rows)):
+        yield batch | {"present": index * batch_size + np.arange(batch_size)[rows] < store.count}
 
 
-def _batches(store: Store, order: Iterable[int], batch_size: int) -> Iterator[Batch]:
+def _batches(store: Store, order: Iterable[int], batch_size: int, rows: slice) -> Iterator[Batch]:
+    own = (index for batch in batched(order, batch_size) for index in batch[rows])
     records, features = store.records(), store.info.features
     padded: dict[str, Any] = {name: list(shape) for name, shape in features.shape.items()}
     for name, shape in padded.items():
         if name != "image" and shape[0] is None:
             shape[0] = store.slots
     dataset = tf.data.Dataset.from_generator(
-        lambda: (records[index] for index in order), output_signature=tf.TensorSpec((), tf.string)
+        lambda: (records[index] for index in own), output_signature=tf.TensorSpec((), tf.string)
     )
     dataset = dataset.map(features.deserialize_example, num_parallel_calls=tf.data.AUTOTUNE)
-    return dataset.padded_batch(batch_size, padded).prefetch(2).as_numpy_iterator()
+    return (
+        dataset.padded_batch(len(range(batch_size)[rows]), padded).prefetch(2).as_numpy_iterator()
+    )

@@ -13,6 +13,7 @@ from input_pipeline.config import check_tiling
 from input_pipeline.polygons import boxes_to_polygons, polygons_to_boxes
 from input_pipeline.rasters import Scene, open_scene
 from rs_core.errors import UserError
+from rs_core.hardware import frugal_compiler_options
 from rs_core.settings import Settings
 from rs_core.training.checkpoints import Which
 from rs_jax.area import Area, as_area
@@ -69,7 +70,7 @@ class Detector:
         task = detection_task(config, run.manifest)
         self.run, self.config, self.class_names = run, config, run.manifest.class_names
         self.module, self.variables = task.model, run.variables(task, checkpoint)
-        self._network = jax.jit(task.predict)
+        self.network = jax.jit(task.predict, compiler_options=frugal_compiler_options())
 
     def predict(
         self,
@@ -128,7 +129,7 @@ class Detector:
         floor = min(MIN_SCORE_FOR_AP, 1 if chosen.min_score is None else chosen.min_score)
         thresholds = {"min_score": np.float32(floor), "nms_iou": np.float32(chosen.nms_iou)}
         return SceneSearch(
-            partial(self._network, self.variables, **thresholds),
+            partial(self.network, self.variables, **thresholds),
             *self._tiling(chosen),
             batch_size=chosen.batch_size or (1 if jax.default_backend() == "cpu" else 8),
             nms_iou=chosen.nms_iou,

@@ -7,7 +7,7 @@ from rs_core.training.checkpoints import Which
 from rs_jax.detector import Detector
 from rs_jax.grounder import Grounder
 from rs_jax.runs import open_run
-from rs_jax.runtime import cache_compilations
+from rs_jax.runtime import tune_jax
 from rs_jax.schema import DetectionConfig
 
 
@@ -21,7 +21,7 @@ def load(
         overrides: Settings to change for now, such as `["data.radiometry.bands=[4,3,2]"]`.
     """
     opened = open_run(run, overrides)
-    cache_compilations()
+    tune_jax()
     if isinstance(opened.config, DetectionConfig):
         return Detector(opened, opened.config, checkpoint)
     return Grounder(opened, opened.config, checkpoint)

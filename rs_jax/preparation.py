@@ -3,8 +3,10 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+from input_pipeline.batches import evaluation_batches, training_batches
 from input_pipeline.fingerprint import fingerprint
 from input_pipeline.phrase_store import PhraseImages
 from input_pipeline.rasters import open_scene
@@ -14,6 +16,9 @@ from input_pipeline.sources import open_dataset, training_and_validation
 from input_pipeline.store import Store
 from input_pipeline.tile_store import DetectionTiles
 from rs_core.errors import UserError
+from rs_core.training.config import TrainConfig
+from rs_core.training.hosts import own_rows
+from rs_core.training.loop import TrainingData
 from rs_jax.runs import Manifest, Run, open_run
 from rs_jax.schema import DetectionConfig, GroundingConfig
 from rs_jax.tasks import detection_task, grounding_task
@@ -33,6 +38,16 @@ class Preparation:
     train: Store
     validation: Store | None
     text: Text | None = None
+
+    def batches(self, config: TrainConfig) -> TrainingData:
+        """Builds the stores, and reads this host's share of them."""
+        train, validation = self.train.prepared(), self.validation and self.validation.prepared()
+        size = config.batch_size
+        return TrainingData(
+            train.count,
+            partial(training_batches, train, size, config.seed, rows=own_rows(size)),
+            (lambda n: evaluation_batches(validation, n, rows=own_rows(n))) if validation else None,
+        )
 
 
 def prepare_detection(config: DetectionConfig) -> Preparation:

@@ -32,6 +32,7 @@ _MAY_CHANGE = {
     "train.epochs",
     "train.evaluate_every",
     "train.log_every",
+    "train.remat",
     "train.steps",
 }
 

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import jax
 
-from rs_core.training.loop import Trainer, TrainingData
+from rs_core.training import hosts
+from rs_core.training.loop import Trainer
 from rs_core.weights.porting import Variables
 from rs_jax.fine_tuning import started_from
 from rs_jax.runs import (
@@ -19,7 +20,7 @@ from rs_jax.runs import (
     sole_writer,
     started_run,
 )
-from rs_jax.runtime import cache_compilations
+from rs_jax.runtime import tune_jax
 from rs_jax.samples import sample_writer
 from rs_jax.schema import DetectionConfig, load_config, with_absolute_paths
 
@@ -30,6 +31,8 @@ def train(
     config: str | Path, workdir: str | Path | None = None, overrides: Iterable[str] = ()
 ) -> Path:
     """Trains, or resumes, and returns the run folder.
+
+    On several hosts, call `jax.distributed.initialize` first, and then this on each.
 
     Args:
         config: A YAML file, or the name of a shipped config.
@@ -43,10 +46,9 @@ def train(
         settings = replace(settings, start_from=resumed.config.start_from)
 
     # TensorFlow takes seconds to import, so mistakes in the settings are reported first.
-    from input_pipeline.batches import evaluation_batches, training_batches
     from rs_jax.preparation import prepare_detection, prepare_grounding
 
-    cache_compilations()
+    tune_jax()
     if isinstance(settings, DetectionConfig):
         ready = prepare_detection(settings)
     else:
@@ -63,21 +65,20 @@ def train(
             started_from(settings.start_from, run, variables) if settings.start_from else variables
         )
 
-    with sole_writer(folder):
-        if resumed := started_run(folder):  # again, now that nothing else can write it
-            require_same_config(resumed, settings)
-            require_same_data(resumed, ready.manifest)
-        store = ready.train.prepared()
-        data = TrainingData(
-            store.count,
-            partial(training_batches, store, settings.train.batch_size, settings.train.seed),
-            partial(evaluation_batches, ready.validation.prepared()) if ready.validation else None,
-        )
-        trainer = Trainer(ready.task, settings.train, data, folder, sample_writer(run, ready.text))
-        if not resumed or trainer.has_steps_left():
+    def write_settings() -> None:
+        hosts.wait_for_all("run checked")
+        if hosts.is_leader():
             run.write()
             if ready.text:
                 ready.text.write(run.text_folder)
-        trainer.run(first_variables)
+        hosts.wait_for_all("run written")
+
+    with sole_writer(folder) if hosts.is_leader() else nullcontext():
+        if resumed := started_run(folder):  # again, now that nothing else can write it
+            require_same_config(resumed, settings)
+            require_same_data(resumed, ready.manifest)
+        data = ready.batches(settings.train)
+        trainer = Trainer(ready.task, settings.train, data, folder, sample_writer(run, ready.text))
+        trainer.run(first_variables, write_settings)
     log.info(f"The run is in {folder}.")
     return folder

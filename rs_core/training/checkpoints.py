@@ -1,12 +1,19 @@
 """Orbax checkpoints: `<folder>/<step>/variables` and, beside it, `optimizer`."""
 
+import logging
+import tempfile
+from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from orbax.checkpoint import v1 as ocp
 
 from rs_core.errors import UserError
+from rs_core.training import hosts
 from rs_core.weights.porting import Variables
+
+log = logging.getLogger(__name__)
 
 type Which = Literal["best", "last"] | int
 
@@ -53,7 +60,13 @@ class Checkpoints:
 
     def save(self, step: int, parts: dict[str, Any], score: float | None = None) -> None:
         metrics = None if score is None else {"score": score}
-        self._orbax.save_checkpointables(step, parts, metrics=metrics)
+        try:
+            self._orbax.save_checkpointables(step, parts, metrics=metrics)
+        except (ValueError, OSError) as error:  # TensorStore reports a full disk as a ValueError
+            raise UserError(
+                f"Could not save step {step} in {self._folder}: {str(error).partition(' [')[0]}. "
+                "Earlier checkpoints are intact. Free some space, and run the same command again."
+            ) from error
 
     def restore(self, step: int, targets: dict[str, Any]) -> dict[str, Any]:
         """Loads the parts that `targets` names, with the shapes and shardings of its leaves."""
@@ -62,8 +75,41 @@ class Checkpoints:
         except (ValueError, KeyError, OSError) as error:
             raise UserError(
                 f"The checkpoint {self._folder / str(step)} is damaged, or does not fit the run's "
-                "config. Restore the run's files, or move that folder away to use an earlier one."
+                "config. Restore the run's files, or pick another with --checkpoint."
             ) from error
 
     def variables(self, which: Which, target: Variables) -> Variables:
         return self.restore(self.step_of(which), {"variables": target})["variables"]
+
+
+def newest_intact(
+    folder: Path, targets: Callable[[], dict[str, Any]]
+) -> tuple[int, dict[str, Any]]:
+    """The newest step that can be restored, and its parts; 0 and none if nothing was saved.
+
+    Newer ones that cannot be are moved to `damaged` beside `folder`, once an older one has loaded.
+    """
+    if not folder.exists():
+        return 0, {}
+    with closing(Checkpoints(folder)) as checkpoints:
+        steps, parts = checkpoints.steps, {}
+        wanted = targets() if steps else {}
+        for step in reversed(steps):
+            with suppress(UserError):
+                parts = checkpoints.restore(step, wanted)
+                break
+    if not steps:
+        return 0, {}
+    if not parts:
+        raise UserError(
+            f"Every checkpoint in {folder} is damaged, or does not fit the run's config. Restore "
+            "the run from a copy, or give another --workdir."
+        )
+    hosts.wait_for_all("restored")
+    for damaged in (newer for newer in steps if newer > step and hosts.is_leader()):
+        (folder.parent / "damaged").mkdir(exist_ok=True)
+        aside = tempfile.mkdtemp(prefix=f"{damaged}-", dir=folder.parent / "damaged")
+        (folder / str(damaged)).replace(aside)
+        log.warning(f"Checkpoint {damaged} is damaged. It is moved to {aside}, and redone.")
+    hosts.wait_for_all("moved aside")
+    return step, parts

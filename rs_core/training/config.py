@@ -22,6 +22,7 @@ class TrainConfig(Settings):
         frozen: Never trained.
         frozen_at_first: Not trained until `thaw_epoch` epochs are done.
         precision: Of the network; `auto` is bfloat16 on an accelerator and float32 on a CPU.
+        remat: Recomputes blocks for the gradient, which saves memory and changes no result.
         evaluate_every: In steps; once an epoch if not set. Each evaluation saves a checkpoint.
     """
 
@@ -47,6 +48,7 @@ class TrainConfig(Settings):
     thaw_epoch: int = 0
 
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    remat: bool = False
     log_every: int = 20
     checkpoint_every: int = 1000
     evaluate_every: int | None = None

@@ -13,7 +13,8 @@ import numpy as np
 
 from rs_core.errors import UserError
 from rs_core.progress import progress
-from rs_core.training.checkpoints import Checkpoints
+from rs_core.training import hosts
+from rs_core.training.checkpoints import Checkpoints, newest_intact
 from rs_core.training.config import TrainConfig
 from rs_core.training.devices import lay_out
 from rs_core.training.interrupts import deferred_interrupt
@@ -25,13 +26,14 @@ from rs_core.weights.porting import Variables
 log = logging.getLogger(__name__)
 _MAX_SKIPPED_IN_A_ROW = 20
 _SAMPLES = 4
+_ASK_HOSTS_EVERY = 10
 
 type Example = tuple[Batch, Any]  # one example, and what the model made of it
 
 
 @dataclass(frozen=True)
 class TrainingData:
-    """Where batches of NumPy arrays come from.
+    """Where batches of NumPy arrays come from. Each host gives its `own_rows` of them.
 
     Attributes:
         examples: How many make an epoch.
@@ -64,31 +66,38 @@ class Trainer:
         step = TrainStep(task, config, self.total_steps)
         self._update = step.compiled(self.layout.passes, self.layout.replicated)
 
-    def has_steps_left(self) -> bool:
-        with closing(Checkpoints(self.folder / "checkpoints")) as checkpoints:
-            return max(checkpoints.steps, default=0) < self.total_steps
+    def run(
+        self, first_variables: Callable[[], Variables], on_start: Callable[[], None] = lambda: None
+    ) -> None:
+        """Trains to the last step.
 
-    def run(self, first_variables: Callable[[], Variables]) -> None:
-        """`first_variables` is called only if there is no checkpoint to go on from."""
-        with closing(Checkpoints(self.folder / "checkpoints", writing=True)) as checkpoints:
-            start = max(checkpoints.steps, default=0)
-            if start >= self.total_steps:
-                log.info(f"{self.folder} is already at step {start}. Raise train.steps to go on.")
-                return
-            if checkpoints.steps:
-                log.info(f"Resuming {self.folder} from step {start}.")
-                state = self._restored(checkpoints, start)
-            else:
-                state = initial_state(first_variables(), self.config)
-            with closing(MetricsLog(self.folder, start)) as logs:
-                self._train(jax.device_put(state, self.layout.replicated), start, checkpoints, logs)
+        Args:
+            first_variables: Called only if there is no checkpoint to go on from.
+            on_start: Called first, unless the run is already finished.
+        """
+        folder = self.folder / "checkpoints"
+        start, parts = newest_intact(folder, self._targets)
+        if start >= self.total_steps:
+            log.info(f"{self.folder} is already at step {start}. Raise train.steps to go on.")
+            return
+        on_start()
+        if parts:
+            log.info(f"Resuming {self.folder} from step {start}.")
+            state = TrainState(**parts)
+        else:
+            state = jax.device_get(initial_state(first_variables(), self.config))
+            state = jax.make_array_from_process_local_data(self.layout.replicated, state)
+        with (
+            closing(Checkpoints(folder, writing=True)) as checkpoints,
+            closing(MetricsLog(self.folder, start)) as logs,
+        ):
+            self._train(state, start, checkpoints, logs)
 
-    def _restored(self, checkpoints: Checkpoints, step: int) -> TrainState:
+    def _targets(self) -> dict[str, Any]:
         shapes = jax.eval_shape(
             lambda: initial_state(self.task.init(jax.random.key(0)), self.config)
         )
-        targets = jax.tree.map(lambda x: x.update(sharding=self.layout.replicated), shapes)
-        return TrainState(**checkpoints.restore(step, targets._asdict()))
+        return jax.tree.map(lambda x: x.update(sharding=self.layout.replicated), shapes)._asdict()
 
     def _train(
         self, state: TrainState, start: int, checkpoints: Checkpoints, logs: MetricsLog
@@ -102,12 +111,15 @@ class Trainer:
             progress("Training", self.total_steps, start) as advance,
         ):
             for done in range(start + 1, self.total_steps + 1):
-                batch = jax.device_put(next(batches), self.layout.by_example)
+                # The step before is still running, so this batch travels to the device meanwhile.
+                batch = self.layout.spread(next(batches))
                 state, scalars = self._update(state, batch, np.int32(done - 1), done > thaw)
                 recorder.add(done, scalars)
                 advance(note=recorder.note)
 
                 stopping = interrupted.is_set()
+                if jax.process_count() > 1:  # all must stop together, but asking makes them wait
+                    stopping = done % _ASK_HOSTS_EVERY == 0 and hosts.on_any_host(stopping)
                 evaluating = done == self.total_steps or (
                     self.data.validation is not None and done % self._evaluate_every == 0
                 )
@@ -127,12 +139,14 @@ class Trainer:
         size = self.config.batch_size // self.layout.passes
         if self.data.validation is None:
             batch = next(self.data.batches(step))
-            batches: Iterable[Batch] = [{name: part[:size] for name, part in batch.items()}]
+            batches: Iterable[Batch] = [
+                {name: part[:: self.layout.passes] for name, part in batch.items()}
+            ]
         else:
             batches = self.data.validation(size)
         examples = self._predictions(variables, batches)
         samples = list(islice(examples, _SAMPLES))
-        if self.show_samples:
+        if self.show_samples and hosts.is_leader():
             self.show_samples(step, samples)
         if self.data.validation is None:
             return None
@@ -144,8 +158,9 @@ class Trainer:
 
     def _predictions(self, variables: Variables, batches: Iterable[Batch]) -> Iterator[Example]:
         for batch in batches:
-            found = self._predict(variables, jax.device_put(batch, self.layout.by_example))
-            leaves, structure = jax.tree.flatten((batch, jax.device_get(found)))
+            spread = self.layout.spread(batch)
+            both = hosts.gathered((spread, self._predict(variables, spread)))
+            leaves, structure = jax.tree.flatten(both)
             for row in zip(*leaves, strict=True):
                 example, prediction = jax.tree.unflatten(structure, row)
                 if example.get("present", True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +12,8 @@ import optax
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 
+from rs_core.hardware import frugal_compiler_options
+from rs_core.layers.remat import rematerialising
 from rs_core.training.config import TrainConfig
 from rs_core.training.optimizer import (
     descent_direction,
@@ -57,10 +60,9 @@ class TrainStep:
 
     def compiled(self, passes: int = 1, sharding: Any = None) -> Callable[..., Any]:
         """The jitted step, which donates its state, averaging `passes` parts of each batch."""
+        jit = partial(jax.jit, out_shardings=sharding, compiler_options=frugal_compiler_options())
         if passes == 1:
-            return jax.jit(
-                self.__call__, static_argnums=3, donate_argnums=0, out_shardings=sharding
-            )
+            return jit(self.__call__, static_argnums=3, donate_argnums=0)
 
         def one_pass(
             variables: Variables, batch: Batch, step: Array, index: Array, thawed: bool
@@ -72,9 +74,8 @@ class TrainStep:
             gradients, terms = optax.tree.scale(1 / passes, (gradients, loss.terms))
             return gradients, Loss(terms, loss.batch_stats)
 
-        run_pass = jax.jit(one_pass, static_argnums=4, out_shardings=sharding)
-        add = jax.jit(optax.tree.add, donate_argnums=0, out_shardings=sharding)
-        apply = jax.jit(self._apply, donate_argnums=0, out_shardings=sharding)
+        run_pass = jit(one_pass, static_argnums=4)
+        add, apply = jit(optax.tree.add, donate_argnums=0), jit(self._apply, donate_argnums=0)
 
         # Not a scan: inside a loop, a convolution's gradient is 100 times slower on a CPU.
         def accumulate(state: TrainState, batch: Batch, step: Array, thawed: bool) -> Any:
@@ -109,7 +110,8 @@ class TrainStep:
             for group, paths in parameter_groups(self.config, list(params)).items()
             if thawed or group == "early"
         }
-        return jax.grad(objective, has_aux=True)(trained)
+        with rematerialising(self.config.remat):
+            return jax.grad(objective, has_aux=True)(trained)
 
     def _apply(
         self, state: TrainState, gradients: dict[str, Params], loss: Loss, step: Array

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from rs_core.errors import UserError
+from rs_jax.allocator import keep_freed_memory
 from rs_jax.cli.configs import configs
 from rs_jax.cli.convert import convert
 from rs_jax.cli.evaluate import evaluate
@@ -30,6 +31,8 @@ class _StandardError(logging.Handler):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs a command and exits. A user's mistake is one message and status 2."""
+    if arguments is None and sys.argv[1:2] in (["train"], ["evaluate"], ["predict"]):
+        keep_freed_memory()
     app = typer.Typer(
         help="Find things in radar and aerial images.",
         add_completion=False,

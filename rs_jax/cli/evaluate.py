@@ -39,13 +39,11 @@ def evaluate(
 ) -> None:
     """Score a run on whole images."""
     from rs_jax import evaluation
-    from rs_jax.runtime import keep_freed_memory
     from rs_jax.scoring import ScoreOptions
     from rs_jax.scoring.plots import check_plot_target
 
     if plot:
         check_plot_target(plot)
-    keep_freed_memory()
     scores = evaluation.evaluate(
         run,
         data,

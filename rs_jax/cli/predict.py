@@ -55,7 +55,6 @@ def predict(
     """Find objects, or the boxes that phrases mean, in images of any size."""
     from rs_jax import bulk, outputs
     from rs_jax.loading import load
-    from rs_jax.runtime import keep_freed_memory
 
     given = {
         "min_score": min_score,
@@ -71,7 +70,6 @@ def predict(
     files = bulk.images_in(images or [])
     if not (files or phrases):
         raise UserError("Name an image, or a folder of images, after the run.")
-    keep_freed_memory()
     results, failed = bulk.predict_all(
         load(run, which_checkpoint(checkpoint), settings or ()),
         files,

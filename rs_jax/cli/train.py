@@ -15,10 +15,24 @@ def train(
         Path | None, typer.Option(help="The run folder; runs/<config> by default.")
     ] = None,
     settings: SetOption = None,
+    distributed: Annotated[
+        bool, typer.Option(help="Join the other hosts of a TPU pod, or of a Slurm or MPI job.")
+    ] = False,
+    hosts: Annotated[
+        tuple[str, int, int] | None,
+        typer.Option(
+            metavar="ADDRESS:PORT COUNT INDEX",
+            help="Join hosts by hand: host 0's address, how many, and which this is.",
+        ),
+    ] = None,
 ) -> None:
     """Train a model. The same command, run again, resumes."""
-    from rs_jax import training
-    from rs_jax.runtime import keep_freed_memory
+    from rs_core.training.hosts import join, join_cluster
 
-    keep_freed_memory()
+    if hosts:
+        join(*hosts)
+    elif distributed:
+        join_cluster()
+    from rs_jax import training
+
     training.train(config, workdir, [*(settings or []), *(more or [])])  # --set a=1 b=2

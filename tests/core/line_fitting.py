@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rs_core.layers.conv import ConvNorm
+from rs_core.training.hosts import own_rows
 from rs_core.training.loop import TrainingData
 from rs_core.training.task import Loss
 
@@ -49,6 +50,9 @@ def line_batch(step, size=8):
 
 def line_data(make_batch=line_batch):
     def validation(size):
-        return [line_batch(999, size) | {"present": np.arange(size) < 3}]
+        return [own(line_batch(999, size) | {"present": np.arange(size) < 3})]
 
-    return TrainingData(32, lambda start: map(make_batch, count(start)), validation)
+    def own(batch):
+        return {name: part[own_rows(len(part))] for name, part in batch.items()}
+
+    return TrainingData(32, lambda start: map(own, map(make_batch, count(start))), validation)

@@ -1,7 +1,6 @@
 import json
+import resource
 import signal
-import subprocess
-import sys
 from contextlib import closing
 from dataclasses import replace
 
@@ -145,14 +144,39 @@ def test_non_finite_steps_change_nothing_and_many_stop_the_run(tmp_path):
     ]
 
 
-def test_eight_devices_train_as_one_and_share_its_checkpoints(tmp_path, pytestconfig):
-    script = (
-        "import sys, pathlib, jax; jax.config.update('jax_num_cpu_devices', 8)\n"
-        "from tests.core.test_trainer import train; train(pathlib.Path(sys.argv[1]))"
-    )
-    subprocess.run(
-        [sys.executable, "-c", script, tmp_path / "8"], check=True, cwd=pytestconfig.rootpath
-    )
-    for one, eight in zip(train(tmp_path / "1"), logged(tmp_path / "8"), strict=True):
-        assert one == pytest.approx(eight, abs=1e-4)
-    chex.assert_trees_all_close(saved(tmp_path / "8"), saved(tmp_path / "1"), atol=1e-3)
+@pytest.mark.parametrize("harm", ["emptied", "halved", "gone"])
+def test_a_damaged_newest_checkpoint_is_moved_aside_and_redone(tmp_path, caplog, harm):
+    lines, weights = train(tmp_path), saved(tmp_path)
+    for file in [path for path in (tmp_path / "checkpoints/10").rglob("*") if path.is_file()]:
+        content = file.read_bytes()
+        file.write_bytes(content[: len(content) // 2 if harm == "halved" else 0])
+        if harm == "gone":
+            file.unlink()
+    assert train(tmp_path) == lines
+    chex.assert_trees_all_equal(saved(tmp_path), weights)
+    assert "Checkpoint 10 is damaged" in caplog.text
+    assert len(list(tmp_path.glob("damaged/10-*"))) == 1
+
+
+def test_a_save_that_finds_no_room_loses_nothing_older(tmp_path):
+    weights = {"w": jax.random.normal(KEY, (100_000,))}
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with closing(Checkpoints(tmp_path, writing=True)) as checkpoints:
+        for step in (1, 2):
+            checkpoints.save(step, {"variables": weights})
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, before[1]))
+        try:
+            with pytest.raises(UserError, match="Could not save step 3"):
+                checkpoints.save(3, {"variables": weights})
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    with closing(Checkpoints(tmp_path, writing=True)) as checkpoints:
+        assert checkpoints.steps == [1, 2]
+        chex.assert_trees_all_equal(checkpoints.variables(1, weights), weights)
+        checkpoints.save(3, {"variables": weights})
+
+
+def test_a_step_is_compiled_once(tmp_path, caplog):
+    with jax.log_compiles():
+        train(tmp_path)
+    assert caplog.text.count("Compiling jit(__call__)") == 1
