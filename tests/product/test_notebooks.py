@@ -13,12 +13,16 @@ from tests.product.conftest import TINY_DETECTOR, TINY_GROUNDER
 
 NOTEBOOKS = Path(__file__).resolve().parents[2] / "notebooks"
 TASKS = ["detection", "grounding"]
-TINY = {"detection": TINY_DETECTOR, "grounding": TINY_GROUNDER}
+TINY = {
+    "detection": [*TINY_DETECTOR, "model.sea=false", "model.hqfpn=false"],
+    "grounding": TINY_GROUNDER,
+}
 BRIEF = [
     "data.generated={train: 8, val: 3, test: 0}",
     "train.batch_size=8",
     "train.steps=2",
     "train.log_every=1",
+    "train.schedule=drops",  # with none, so the longer run can use the step already compiled
 ]
 # Run after the last cell: Orbax and `apply` alone must give what `rs_jax.load` gives.
 SAME_AS_LOADED = {
