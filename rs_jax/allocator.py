@@ -9,15 +9,11 @@ import sys
 
 # The caches of small blocks would pin a scrap to each end of a large one, and stop its reuse.
 _TUNABLES = f"mmap_max=0 trim_threshold={2**36} arena_max=1 tcache_count=0 mxfast=0 hugetlb=1"
-ALLOCATOR_SETTINGS = {
-    "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{x}" for x in _TUNABLES.split()),
-    # Or a step would take its memory before the last one had given its own back.
-    "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false",
-}
+ALLOCATOR_SETTINGS = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{x}" for x in _TUNABLES.split())}
 _SPARE = 2**29  # bytes
 
 
-def _settings_apply() -> bool:
+def keeps_freed_memory() -> bool:
     return ALLOCATOR_SETTINGS.items() <= os.environ.items()
 
 
@@ -37,7 +33,7 @@ def tidy_after_compiling(event: str, seconds: float, **_: object) -> None:
     Small buffers then go in the gap. Without it one lands in the freed working memory, the next
     step's no longer fits there, and the heap grows by as much again.
     """
-    if not (event.endswith("/backend_compile_duration") and seconds > 0.5 and _settings_apply()):
+    if not (event.endswith("/backend_compile_duration") and seconds > 0.5):
         return
     libc = ctypes.CDLL(None)
     libc.malloc.restype = ctypes.c_void_p

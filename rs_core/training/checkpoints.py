@@ -1,5 +1,6 @@
 """Orbax checkpoints: `<folder>/<step>/variables` and, beside it, `optimizer`."""
 
+import json
 import logging
 import tempfile
 from collections.abc import Callable
@@ -23,6 +24,11 @@ class Checkpoints:
 
     def __init__(self, folder: Path, *, writing: bool = False) -> None:
         self._folder = folder.resolve()
+        if broken := _with_broken_index(self._folder):
+            raise UserError(
+                f"The checkpoint {self._folder / str(broken[0])} is damaged. Move that folder away "
+                "to use the others, or run the training command again to redo it."
+            )
         keep = ocp.training.preservation_policies
         best = keep.BestN(
             get_metric_fn=lambda metrics: metrics["score"],
@@ -38,7 +44,8 @@ class Checkpoints:
         )
 
     def close(self) -> None:
-        self._orbax.close()
+        with suppress(ValueError, OSError):  # Orbax raises a failed save's error a second time
+            self._orbax.close()
 
     @property
     def steps(self) -> list[int]:
@@ -87,29 +94,53 @@ def newest_intact(
 ) -> tuple[int, dict[str, Any]]:
     """The newest step that can be restored, and its parts; 0 and none if nothing was saved.
 
-    Newer ones that cannot be are moved to `damaged` beside `folder`, once an older one has loaded.
+    Damaged ones in its way are moved to `damaged`, beside `folder`.
     """
-    if not folder.exists():
+    if not (steps := _steps_in(folder)):
         return 0, {}
-    with closing(Checkpoints(folder)) as checkpoints:
-        steps, parts = checkpoints.steps, {}
-        wanted = targets() if steps else {}
-        for step in reversed(steps):
-            with suppress(UserError):
-                parts = checkpoints.restore(step, wanted)
-                break
-    if not steps:
-        return 0, {}
-    if not parts:
-        raise UserError(
-            f"Every checkpoint in {folder} is damaged, or does not fit the run's config. Restore "
-            "the run from a copy, or give another --workdir."
-        )
-    hosts.wait_for_all("restored")
-    for damaged in (newer for newer in steps if newer > step and hosts.is_leader()):
+    broken, wanted = _with_broken_index(folder), targets()
+    if broken != steps:
+        _move_aside(folder, broken)
+        with closing(Checkpoints(folder)) as checkpoints:
+            saved = checkpoints.steps
+            for step in reversed(saved):
+                with suppress(UserError):
+                    parts = checkpoints.restore(step, wanted)
+                    _move_aside(folder, [newer for newer in saved if newer > step])
+                    return step, parts
+    raise UserError(
+        f"Every checkpoint in {folder} is damaged, or does not fit the run's config. Restore the "
+        "run from a copy, or give another --workdir."
+    )
+
+
+def _steps_in(folder: Path) -> list[int]:
+    return sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())
+
+
+def _with_broken_index(folder: Path) -> list[int]:
+    """The steps whose score or metadata cannot be read. One stops Orbax from opening any."""
+
+    def is_broken(file: Path) -> bool:
+        try:
+            json.loads(file.read_bytes())
+        except FileNotFoundError:
+            return False
+        except ValueError:
+            return True
+        return False
+
+    names = "metrics/metrics", "_CHECKPOINT_METADATA"
+    return [
+        step for step in _steps_in(folder) if any(is_broken(folder / str(step) / n) for n in names)
+    ]
+
+
+def _move_aside(folder: Path, steps: list[int]) -> None:
+    hosts.wait_for_all("checkpoints read")
+    for step in steps if hosts.is_leader() else ():
         (folder.parent / "damaged").mkdir(exist_ok=True)
-        aside = tempfile.mkdtemp(prefix=f"{damaged}-", dir=folder.parent / "damaged")
-        (folder / str(damaged)).replace(aside)
-        log.warning(f"Checkpoint {damaged} is damaged. It is moved to {aside}, and redone.")
-    hosts.wait_for_all("moved aside")
-    return step, parts
+        aside = tempfile.mkdtemp(prefix=f"{step}-", dir=folder.parent / "damaged")
+        (folder / str(step)).replace(aside)
+        log.warning(f"Checkpoint {step} is damaged. It is moved to {aside}.")
+    hosts.wait_for_all("checkpoints moved")
