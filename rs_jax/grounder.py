@@ -12,6 +12,7 @@ import shapely
 from input_pipeline.rasters import Scene, open_scene
 from input_pipeline.tiling import letterbox, on_canvas
 from rs_core.errors import UserError
+from rs_core.hardware import on_cpu
 from rs_core.training.checkpoints import Which
 from rs_jax.area import Area, as_area
 from rs_jax.results import Groundings, Source
@@ -57,8 +58,8 @@ class Grounder:
         batch = {"image": on_canvas(pixels, side, fit.corner)[None], "extent": fit.extent[None]}
         levels = self._look(self.variables, batch)
 
-        # Always the same number at once, so that one compiled shape serves any number of phrases.
-        count = 1 if jax.default_backend() == "cpu" else 8
+        # In groups, so that a few compiled shapes serve any number of phrases.
+        count = min(len(tokens), 3) if on_cpu() else 8
         groups = np.resize(tokens, (-(-len(tokens) // count), 1, count, tokens.shape[1]))
         answers = [self._answer(self.variables, levels, batch["extent"], group) for group in groups]
         boxes, scores = (

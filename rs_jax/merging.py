@@ -1,7 +1,8 @@
 """From the detections of overlapping tiles to one box for each object."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -9,7 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from input_pipeline.polygons import boxes_to_polygons, enclosing_rectangle, polygons_to_boxes
-from rs_core.ops import paired_rotated_iou
+from rs_core.ops import paired_rotated_intersection, paired_rotated_iou
 
 _SAME_OBJECT = 0.5  # IoU of two pieces, where both tiles can see
 _CUT_TRUST = 0.6  # a whole view leads unless it scores below this share of a cut one
@@ -38,13 +39,14 @@ def suppress(pieces: Pieces, iou_threshold: float) -> Pieces:
     pieces = pieces.take(np.argsort(-pieces.scores, kind="stable"))
     better, worse = _neighbours(pieces, _bounds(pieces.boxes), np.arange(len(pieces.scores)))
     better, worse = better[better < worse], worse[better < worse]
-    clash = _iou(pieces.boxes[better], pieces.boxes[worse]) > iou_threshold
-    keep = [True] * len(pieces.scores)
+    clash = _paired(paired_rotated_iou, pieces.boxes, better, pieces.boxes, worse) > iou_threshold
+    better, worse, keep = better[clash], worse[clash], np.ones(len(pieces.scores), bool)
     # Pairs come ordered by their better box, whose own fate is settled by then.
-    for winner, loser in zip(better[clash].tolist(), worse[clash].tolist(), strict=True):
-        if keep[winner]:
-            keep[loser] = False
-    return pieces.take(np.array(keep, bool))
+    starts = np.flatnonzero(np.diff(better, prepend=-1, append=-1)).tolist()
+    for start, end in pairwise(starts):
+        if keep[better[start]]:
+            keep[worse[start:end]] = False
+    return pieces.take(keep)
 
 
 def rejoin(pieces: Pieces, height: int, width: int) -> Pieces:
@@ -57,13 +59,12 @@ def rejoin(pieces: Pieces, height: int, width: int) -> Pieces:
     a, b = _neighbours(pieces, bounds, np.flatnonzero(cut))
     other_tile = (pieces.windows[a] != pieces.windows[b]).any(axis=1)
     a, b = a[other_tile], b[other_tile]
-    iou, covered = _overlap_in_common_view(pieces.take(a), pieces.take(b))
+    same, covered = _overlap_in_common_view(pieces.take(a), pieces.take(b))
 
-    same = iou > _SAME_OBJECT
     links = coo_array((np.ones(same.sum()), (a[same], b[same])), shape=(len(cut), len(cut)))
     _, group = connected_components(links, directed=False)
     # A sliver is too rough to match by IoU, but it lies on a larger box that scores better.
-    slivers = a[(covered > 0.5) & (pieces.scores[b] >= pieces.scores[a]) & (group[a] != group[b])]
+    slivers = a[covered & (pieces.scores[b] >= pieces.scores[a]) & (group[a] != group[b])]
     slivers = slivers[~np.isin(group[slivers], np.delete(group, slivers))]  # with no larger part
     return _one_for_each_group(pieces, group, cut, slivers)
 
@@ -117,8 +118,9 @@ def _shapes(boxes: np.ndarray) -> np.ndarray:
 
 
 def _bounds(boxes: np.ndarray) -> np.ndarray:
-    corners = boxes_to_polygons(boxes)
-    return np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
+    cos, sin = np.abs(np.cos(boxes[:, 4:])), np.abs(np.sin(boxes[:, 4:]))
+    reach = (boxes[:, [2, 3]] * cos + boxes[:, [3, 2]] * sin) / 2
+    return np.hstack([boxes[:, :2] - reach, boxes[:, :2] + reach])
 
 
 def _touches_seam(pieces: Pieces, bounds: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -140,26 +142,42 @@ def _neighbours(
 
 
 def _overlap_in_common_view(a: Pieces, b: Pieces) -> tuple[np.ndarray, np.ndarray]:
-    """The IoU of each pair where both tiles see, and the share of a on a much larger b."""
+    """Whether each pair matches where both tiles see, and whether a lies on a much larger b."""
     low = np.maximum(a.windows[:, :2], b.windows[:, :2])
     high = np.maximum(np.minimum(a.windows[:, 2:], b.windows[:, 2:]), low)
-    view = shapely.box(*low.T, *high.T)
-    first, second = _shapes(a.boxes), _shapes(b.boxes)
-    both = shapely.intersection(first, second)
-    shared, seen_a, seen_b = (
-        shapely.area(shapely.intersection(x, view)) for x in (both, first, second)
+    every = np.arange(len(low))
+
+    def shared_area(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return _paired(paired_rotated_intersection, first, every, second, every)
+
+    view = _upright(low, high)
+    both, seen_a, seen_b = (
+        shared_area(*x) for x in ((a.boxes, b.boxes), (a.boxes, view), (b.boxes, view))
     )
-    iou = shared / np.maximum(seen_a + seen_b - shared, 1e-9)
-    own = shapely.area(shapely.intersection(first, shapely.box(*a.windows.T)))
-    covered = shapely.area(both) / np.maximum(own, 1e-9)
-    return iou, np.where(shapely.area(second) > 2 * own, covered, 0)
+    # What three shapes share is slow to find, so only where this bound leaves a match possible.
+    shared = np.minimum.reduce([both, seen_a, seen_b])
+    close = shared > _SAME_OBJECT * (seen_a + seen_b - shared)
+    overlap = shapely.intersection(_shapes(a.boxes[close]), _shapes(b.boxes[close]))
+    shared[close] = shapely.area(shapely.intersection(overlap, _shapes(view[close])))
+    same = shared > _SAME_OBJECT * (seen_a + seen_b - shared)
+    own = shared_area(a.boxes, _upright(a.windows[:, :2], a.windows[:, 2:]))
+    return same, (both > own / 2) & (b.boxes[:, 2] * b.boxes[:, 3] > 2 * own)
 
 
-def _iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Pair by pair, around a's centre so that float32 is enough, and always in one shape."""
-    pairs = np.stack([a, b])
-    pairs[..., :2] -= a[:, :2]
-    padded = np.pad(pairs.astype(np.float32), ((0, 0), (0, -len(a) % _PAIRS_AT_ONCE), (0, 0)))
-    starts = range(0, len(a), _PAIRS_AT_ONCE)
-    parts = [paired_rotated_iou(*padded[:, i : i + _PAIRS_AT_ONCE]) for i in starts]
-    return np.concatenate([np.empty(0), *parts])[: len(a)]
+def _upright(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """[N, 5] boxes, from their [N, 2] corners."""
+    return np.column_stack([(low + high) / 2, high - low, np.zeros(len(low))])
+
+
+def _paired(
+    measure: Callable[..., Any], a: np.ndarray, in_a: np.ndarray, b: np.ndarray, in_b: np.ndarray
+) -> np.ndarray:
+    """`measure(a[in_a], b[in_b])`, around a's centres so that float32 is enough, in one shape."""
+    parts = [np.empty(0)]
+    for start in range(0, len(in_a), _PAIRS_AT_ONCE):
+        rows = np.arange(start, start + _PAIRS_AT_ONCE).clip(max=len(in_a) - 1)
+        first, second = a.take(in_a[rows], axis=0), b.take(in_b[rows], axis=0)
+        second[:, :2] -= first[:, :2]
+        first[:, :2] = 0
+        parts.append(np.asarray(measure(first.astype(np.float32), second.astype(np.float32))))
+    return np.concatenate(parts)[: len(in_a)]
