@@ -56,7 +56,8 @@ def train(
     run = Run(folder, settings, ready.manifest)
 
     def first_variables() -> Variables:
-        variables = ready.task.init(jax.random.key(settings.train.seed))
+        # XLA's own generator compiles several times faster than JAX's default one.
+        variables = jax.jit(ready.task.init)(jax.random.key(settings.train.seed, impl="unsafe_rbg"))
         if settings.start_from and open_run(settings.start_from).config.task == settings.task:
             return started_from(settings.start_from, run, variables)
         variables = ready.task.with_pretrained(variables)
