@@ -33,10 +33,10 @@ _CALLS = 8  # queued together, as a scene or a training run queues them
 
 
 class Job(NamedTuple):
-    """Each call of `work` sends `count` examples from the host, and does not wait."""
+    """Each call of `work` sends `examples` from the host, and does not wait."""
 
     work: Callable[[], Any]
-    count: int
+    examples: int
 
 
 def report(only: str) -> None:
@@ -68,9 +68,7 @@ def _rate(job: Job) -> str:
         return time.perf_counter() - start
 
     first, warm = seconds(1), median(seconds(_CALLS) for _ in range(5))
-    return (
-        f"{job.count * _CALLS / warm:,.0f} a second, {job.count} at once; first call {first:.0f} s"
-    )
+    return f"{job.examples * _CALLS / warm:,.0f} a second, {job.examples} at once; first call {first:.0f} s"
 
 
 def _tile(side: int) -> np.ndarray:
@@ -108,7 +106,7 @@ def _on_cpu(function: Callable[..., Any], *inputs: Any) -> Any:
 
 def _check_ops() -> str:
     def run(boxes: Any, scores: Any, objects: Any) -> Any:
-        anchors, valid = grid_anchors(level_shapes(1024, 1024)), np.ones(len(objects), bool)
+        anchors, valid = jnp.asarray(grid_anchors(level_shapes(1024, 1024))), objects[:, 2] > 0
         assigned = assign_boxes(anchors, objects, valid)
         return ops.rotated_iou(boxes, objects), ops.rotated_nms(boxes, scores), assigned
 

@@ -38,7 +38,7 @@ def detector_weights(
         return variables
     apply: Any = model.apply
     logits = jax.jit(lambda *inputs: apply(*inputs).odm.logits)(
-        variables, normalise(image)[None].astype(dtype)
+        variables, normalise(jax.device_put(image))[None].astype(dtype)
     )
     passing = np.sort(logits, axis=None)[-2000 * image.size // (3 * 1024**2)]
     heads["odm_cls"]["out"]["bias"] += np.log(0.05 / 0.95) - passing

@@ -1,5 +1,7 @@
 """Generated boxes to time with, as float32 (cx, cy, w, h, angle), long side first."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 CLASSES = 15
@@ -33,7 +35,7 @@ def clustered(count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     return _guessed(rng.choice(objects, count), rng), scores
 
 
-def evaluation(images: int = 250) -> list[tuple[np.ndarray, ...]]:
+def evaluation(images: int = 250) -> Sequence[tuple[np.ndarray, ...]]:
     """For each image: 50 objects and their labels, then 200 boxes, their scores and labels."""
     rng, out = np.random.default_rng(0), []
     for image in range(images):

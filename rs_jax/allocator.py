@@ -27,13 +27,13 @@ def keep_freed_memory() -> None:
         os.execve(sys.executable, arguments, os.environ | ALLOCATOR_SETTINGS)
 
 
-def tidy_after_compiling(event: str, seconds: float, **_: object) -> None:
+def tidy_after_compiling(event: str, duration_secs: float, **_: object) -> None:
     """A listener for `jax.monitoring`. It returns the compiler's leftovers, and leaves a gap.
 
     Small buffers then go in the gap. Without it one lands in the freed working memory, the next
     step's no longer fits there, and the heap grows by as much again.
     """
-    if not (event.endswith("/backend_compile_duration") and seconds > 0.5):
+    if not (event.endswith("/backend_compile_duration") and duration_secs > 0.5):
         return
     libc = ctypes.CDLL(None)
     libc.malloc.restype = ctypes.c_void_p

@@ -51,10 +51,8 @@ def _spread_offsets(heads: int, levels: int) -> Array:
 def _read(level: Level, fractions: Array) -> tuple[Array, Array]:
     """Samples a level at [B, P, ..., 2]: the values, and the share that fell on the map."""
     if not isinstance(level, OnDemand):
-        level = OnDemand(
-            *level.shape[-3:-1],
-            partial(tokens_at, level.reshape(*level.shape[:-3], -1, level.shape[-1])),
-        )
+        *leading, rows, columns, width = level.shape
+        level = OnDemand(rows, columns, partial(tokens_at, level.reshape(*leading, -1, width)))
     points = fractions * np.array([level.columns, level.rows], np.float32) - 0.5
     cells, weights = bilinear_taps(points, level.rows, level.columns)
     values = level.tokens_at(cells.reshape(*cells.shape[:2], -1)).reshape(*cells.shape, -1)

@@ -46,8 +46,8 @@ def _multiplied_then_shifted(x: Array, kernel: Array) -> Array:
     """A 3x3 convolution with few outputs, as one matrix product for all nine taps."""
     _, height, width, inputs = x.shape
     taps = (x @ kernel.transpose(2, 0, 1, 3).reshape(inputs, -1)).reshape(*x.shape[:3], 9, -1)
-    taps = jnp.unstack(jnp.pad(taps, ((0, 0), (1, 1), (1, 1), (0, 0), (0, 0))), axis=3)
-    shifts = zip(taps, np.ndindex(3, 3), strict=True)
+    padded = jnp.unstack(jnp.pad(taps, ((0, 0), (1, 1), (1, 1), (0, 0), (0, 0))), axis=3)
+    shifts = zip(padded, np.ndindex(3, 3), strict=True)
     first, *rest = (tap[:, i : i + height, j : j + width] for tap, (i, j) in shifts)
     return sum(rest, first)
 
