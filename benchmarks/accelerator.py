@@ -68,7 +68,8 @@ def _rate(job: Job) -> str:
         return time.perf_counter() - start
 
     first, warm = seconds(1), median(seconds(_CALLS) for _ in range(5))
-    return f"{job.examples * _CALLS / warm:,.0f} a second, {job.examples} at once; first call {first:.0f} s"
+    rate = job.examples * _CALLS / warm
+    return f"{rate:,.0f} a second, {job.examples} at once; first call {first:.0f} s"
 
 
 def _tile(side: int) -> np.ndarray:

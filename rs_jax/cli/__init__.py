@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -29,10 +31,18 @@ class _StandardError(logging.Handler):
         print(record.getMessage(), file=sys.stderr)
 
 
+def _tune_process() -> None:
+    if sys.argv[1:2] in (["train"], ["evaluate"], ["predict"]):
+        keep_freed_memory()
+    # Sweeping the libraries' objects, as they load and at exit, is a tenth of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs a command and exits. A user's mistake is one message and status 2."""
-    if arguments is None and sys.argv[1:2] in (["train"], ["evaluate"], ["predict"]):
-        keep_freed_memory()
+    if arguments is None:
+        _tune_process()
     app = typer.Typer(
         help="Find things in radar and aerial images.",
         add_completion=False,

@@ -1,6 +1,5 @@
 """`rs-jax score`: any tool's detections against label files."""
 
-import gc
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -59,7 +58,6 @@ def score(
     from rs_jax.scoring.scorer import score_candidates
     from rs_jax.scoring.task1 import read_task1
 
-    gc.freeze()  # Sweeping the libraries' objects, now and at exit, is a tenth of a usual run.
     if plot:
         check_plot_target(plot)
     read_options = read_settings(ReadOptions, settings or ())
