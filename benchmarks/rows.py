@@ -59,6 +59,9 @@ def detector_rows(source: str, side: int, objects: int) -> Iterator[Row]:
         sides = Case(f"ours.{case}", run="converted"), Case(f"peers.{case}")
         yield Row(f"S2ANet {work}", converted, *sides, target)
 
+    sides = Case("ours.detect", tuned=False, run="converted"), Case("peers.detect")
+    yield Row(f"S2ANet predict, {side}, ours on glibc's defaults", converted, *sides, 2)
+
     caps = [f"data.tile_size={side}"]
     plain = _run("plain", "s2anet_r50_dota", *caps)
     for keys, goal in (("1024", 1 / 1.15), ("null", 0)):

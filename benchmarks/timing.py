@@ -15,7 +15,12 @@ import numpy as np
 
 from rs_jax.allocator import ALLOCATOR_SETTINGS
 
-_PEERS_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**34)}
+# Freed memory is kept, in huge pages, as ours is. The peers also keep glibc's small-block caches.
+_PEERS_ALLOCATOR = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**34),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
 _REPEATS = 5
 _AGREEING = 0.97  # not all: the peers' IoU is wrong on collinear edges, and close scores swap
 
@@ -23,8 +28,9 @@ _AGREEING = 0.97  # not all: the peers' IoU is wrong on collinear edges, and clo
 class Case:
     """A function of `benchmarks`, such as `ours.nms`, with its options."""
 
-    def __init__(self, name: str, /, **options: Any) -> None:
-        self.name, self.options = name, options
+    def __init__(self, name: str, /, *, tuned: bool = True, **options: Any) -> None:
+        """Unless `tuned`, it runs on glibc's default settings, as a user's own program does."""
+        self.name, self.tuned, self.options = name, tuned, options
 
     @property
     def needs_peer(self) -> bool:
@@ -84,7 +90,7 @@ class Bench:
                     json.dumps(case.options),
                 ],
                 cwd=Path(__file__).parents[1],
-                env=os.environ | allocator | caches,
+                env=os.environ | (allocator if case.tuned else {}) | caches,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
@@ -100,5 +106,6 @@ class Bench:
 
 
 def _require_agreement(name: str, ours: np.ndarray, theirs: np.ndarray) -> None:
-    if np.isclose(ours, theirs, rtol=1e-3, atol=1e-4).mean() < _AGREEING:
+    something = (ours > 0) | (theirs > 0)  # most of an answer is "no overlap" or "background"
+    if not np.isclose(ours, theirs, rtol=1e-3, atol=1e-4)[something].mean() >= _AGREEING:
         raise RuntimeError(f"{name} gives {ours}, but the peer gives {theirs}")

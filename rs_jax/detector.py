@@ -13,7 +13,7 @@ from input_pipeline.config import check_tiling
 from input_pipeline.polygons import boxes_to_polygons, polygons_to_boxes
 from input_pipeline.rasters import Scene, open_scene
 from rs_core.errors import UserError
-from rs_core.hardware import frugal_compiler_options
+from rs_core.hardware import frugal_compiler_options, on_cpu
 from rs_core.settings import Settings
 from rs_core.training.checkpoints import Which
 from rs_jax.area import Area, as_area
@@ -64,7 +64,7 @@ class SearchOptions(Settings):
 
 
 class Detector:
-    """`module.apply(variables, images)` is the bare network."""
+    """`module.apply(variables, images)` is the bare network. `network` is jitted, and decodes."""
 
     def __init__(self, run: Run, config: DetectionConfig, checkpoint: Which = "best") -> None:
         task = detection_task(config, run.manifest)
@@ -131,7 +131,7 @@ class Detector:
         return SceneSearch(
             partial(self.network, self.variables, **thresholds),
             *self._tiling(chosen),
-            batch_size=chosen.batch_size or (1 if jax.default_backend() == "cpu" else 8),
+            batch_size=chosen.batch_size or (1 if on_cpu() else 8),
             nms_iou=chosen.nms_iou,
             flips=ALL_FLIPS if chosen.flips else NO_FLIP,
         )

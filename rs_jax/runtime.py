@@ -10,7 +10,10 @@ from rs_jax.allocator import keeps_freed_memory, tidy_after_compiling
 
 @cache
 def tune_jax() -> None:
-    """Keeps compiled programs between processes, unless the user has set a place for them."""
+    """Fits JAX to the allocator, and caches compiled programs unless the user already does.
+
+    Call it before JAX first computes, which is when it reads these settings.
+    """
     if keeps_freed_memory():
         jax.monitoring.register_event_duration_secs_listener(tidy_after_compiling)
         # Or a step would take its working memory before the last one had given its own back.

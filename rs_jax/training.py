@@ -39,6 +39,8 @@ def train(
         workdir: `runs/<the config's name>` if not given.
         overrides: Such as `["data.root=ships", "train.steps=500"]`.
     """
+    tune_jax()
+    hosts.wait_for_all("joined")  # now, since their first meeting has a short time limit
     folder = Path(workdir).expanduser() if workdir else Path("runs", Path(config).stem)
     settings = with_absolute_paths(load_config(config, overrides))
     if resumed := started_run(folder):
@@ -48,7 +50,6 @@ def train(
     # TensorFlow takes seconds to import, so mistakes in the settings are reported first.
     from rs_jax.preparation import prepare_detection, prepare_grounding
 
-    tune_jax()
     if isinstance(settings, DetectionConfig):
         ready = prepare_detection(settings)
     else:

@@ -57,10 +57,12 @@ def fold_meetings[State](
     blocks: Blocks,
     *,
     rounds: int = 1,
+    side_by_side: int = 1,
 ) -> State:
     """Folds `visit(state, meetings, round)` over all that the `valid` of [G, 5] boxes meet.
 
     Each round sees the very same numbers, so a later one may test them for equality.
+    `side_by_side` is how many such folds run at once under `vmap`, sharing the memory.
     """
     frames = to_frame(_or_empty(boxes, valid))
     reach = -jnp.roll(_bounds(frames), 2, axis=0)
@@ -74,7 +76,7 @@ def fold_meetings[State](
     # Counted by group, since a running sum costs ten times what a plain one does.
     so_far = jnp.cumsum(near.sum(axis=1))
     # An accelerator pays for each turn of a loop, and a CPU for each pair.
-    at_once = min(256 if on_cpu() else 16384, near.size)
+    at_once = min(256 if on_cpu() else max(256, 16384 // side_by_side), near.size)
     turns = (so_far[-1] + at_once - 1) // at_once
 
     def turn(index: Array, state: State) -> State:

@@ -58,7 +58,10 @@ def multiclass_rotated_nms(
         beats = jnp.triu(rotated_iou(boxes[best], boxes[best]) > iou_threshold, k=1)
         keep = _survivors(beats, top > -jnp.inf)
         nothing = jnp.zeros(blocks.frames.cx.shape, bool)
-        removed = fold_meetings(remove, nothing, boxes[best], keep, blocks).ravel()[place]
+        met = fold_meetings(
+            remove, nothing, boxes[best], keep, blocks, side_by_side=scores.shape[1]
+        )
+        removed = met.ravel()[place]
         return jnp.where(removed, -jnp.inf, undecided).at[best].set(-jnp.inf), kept.at[best].max(
             keep
         )

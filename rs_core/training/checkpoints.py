@@ -27,7 +27,7 @@ class Checkpoints:
         if broken := _with_broken_index(self._folder):
             raise UserError(
                 f"The checkpoint {self._folder / str(broken[0])} is damaged. Move that folder away "
-                "to use the others, or run the training command again to redo it."
+                "to use the others."
             )
         keep = ocp.training.preservation_policies
         best = keep.BestN(
@@ -79,7 +79,7 @@ class Checkpoints:
         """Loads the parts that `targets` names, with the shapes and shardings of its leaves."""
         try:
             return self._orbax.load_checkpointables(step, targets)
-        except (ValueError, KeyError, OSError) as error:
+        except (ValueError, KeyError, FileNotFoundError) as error:
             raise UserError(
                 f"The checkpoint {self._folder / str(step)} is damaged, or does not fit the run's "
                 "config. Restore the run's files, or pick another with --checkpoint."
@@ -103,7 +103,7 @@ def newest_intact(
         _move_aside(folder, broken)
         with closing(Checkpoints(folder)) as checkpoints:
             saved = checkpoints.steps
-            for step in reversed(saved):
+            for step in sorted(saved * 2, reverse=True):  # twice, as network disks fail in passing
                 with suppress(UserError):
                     parts = checkpoints.restore(step, wanted)
                     _move_aside(folder, [newer for newer in saved if newer > step])

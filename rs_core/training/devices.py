@@ -9,6 +9,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 
 from rs_core.errors import UserError
+from rs_core.hardware import on_cpu
 from rs_core.training.config import TrainConfig
 from rs_core.training.task import Batch
 
@@ -59,7 +60,7 @@ def lay_out(config: TrainConfig) -> Layout:
 def compute_dtype(precision: str) -> DTypeLike:
     """The type that `train.precision` stands for on this machine."""
     if precision == "auto":
-        precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+        precision = "float32" if on_cpu() else "bfloat16"
     return jnp.dtype(precision)
 
 

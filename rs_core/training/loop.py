@@ -111,7 +111,7 @@ class Trainer:
             progress("Training", self.total_steps, start) as advance,
         ):
             for done in range(start + 1, self.total_steps + 1):
-                # The step before is still running, so this batch travels to the device meanwhile.
+                # An accelerator is still on the step before, while this batch travels to it.
                 batch = self.layout.spread(next(batches))
                 state, scalars = self._update(state, batch, np.int32(done - 1), done > thaw)
                 recorder.add(done, scalars)
@@ -146,11 +146,11 @@ class Trainer:
             batches = self.data.validation(size)
         examples = self._predictions(variables, batches)
         samples = list(islice(examples, _SAMPLES))
-        if self.show_samples and hosts.is_leader():
+        metrics = self.task.metrics(chain(samples, examples)) if self.data.validation else None
+        if self.show_samples and hosts.is_leader():  # only now, when no host waits for this one
             self.show_samples(step, samples)
-        if self.data.validation is None:
+        if metrics is None:
             return None
-        metrics = self.task.metrics(chain(samples, examples))
         logs.write(step, "val", metrics)
         score = metrics[self.task.score_name]
         log.info(f"Step {step}: validation {self.task.score_name} {score:.4f}")

@@ -80,6 +80,24 @@ def test_attention_in_chunks_equals_attention_whole(monkeypatch):
     np.testing.assert_allclose(chunked_gradient, gradient, atol=1e-5)
 
 
+def test_attention_is_laid_out_as_cudnn_takes_it(monkeypatch):
+    shapes = (2, 3, 2, 23, 8), (2, 3, 2, 9, 8), (2, 1, 2, 9, 8)
+    query, key, value = (RNG.normal(size=shape).astype(jax.numpy.bfloat16) for shape in shapes)
+    plain, asked = jax.nn.dot_product_attention, []
+
+    def stand_in(*inputs, implementation):
+        asked.append(implementation)
+        return plain(*inputs)
+
+    monkeypatch.setattr(attention, "_MAX_PAIRS", 50)
+    monkeypatch.setattr(attention, "has_fused_attention", lambda: True)
+    monkeypatch.setattr(jax.nn, "dot_product_attention", stand_in)
+    out = attention.attend(query, key, value).astype("f")
+    logits = query.astype("f") @ key.astype("f").swapaxes(-1, -2) / 8**0.5
+    np.testing.assert_allclose(out, softmax(logits, axis=-1) @ value.astype("f"), atol=0.03)
+    assert asked == ["cudnn"]
+
+
 def test_attention_dropout_drops_its_share_and_keeps_the_mean():
     query, key = np.zeros((400, 1), np.float32), np.zeros((50, 1), np.float32)
     weights = attention.attend(

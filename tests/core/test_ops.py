@@ -5,6 +5,7 @@ import pytest
 import shapely
 from scipy.ndimage import map_coordinates
 
+from rs_core.hardware import traced_for
 from rs_jax import ops
 from tests.boxes import as_shapes, greedy_nms, random_boxes, true_iou
 
@@ -65,6 +66,13 @@ def test_nms_under_vmap_and_with_no_boxes():
     expected = [greedy_nms(*image, 0.1) for image in zip(boxes, scores, strict=True)]
     np.testing.assert_array_equal(jax.jit(jax.vmap(ops.rotated_nms))(boxes, scores), expected)
     assert ops.rotated_nms(np.zeros((0, 5)), np.zeros(0)).shape == (0,)
+
+
+def test_an_accelerators_form_of_nms_is_greedy_too():
+    boxes, scores = random_boxes(0, 700, field=400), np.random.default_rng(0).random((700, 2))
+    with traced_for("tpu"):
+        kept = ops.multiclass_rotated_nms(boxes, scores)
+    np.testing.assert_array_equal(kept.T, [greedy_nms(boxes, column, 0.1) for column in scores.T])
 
 
 def test_decoding_undoes_encoding():

@@ -43,7 +43,7 @@ def model(monkeypatch, tmp_path):
     monkeypatch.setattr(Run, "variables", lambda *_: None)
     config = load_config("demo_detection")
     model = rs_jax.Detector(Run(tmp_path, config, Manifest(class_names=("ship", "tank"))), config)
-    model._network = bright_patches
+    model.network = bright_patches
     return model
 
 
@@ -140,7 +140,7 @@ def test_only_the_area_is_read_and_reported(model, tmp_path, monkeypatch):
     (tmp_path / "sea.geojson").write_text(json.dumps({"type": "Feature", "geometry": west}))
     calls = []
     monkeypatch.setattr(
-        model, "_network", lambda *a, **k: calls.append(1) or bright_patches(*a, **k)
+        model, "network", lambda *a, **k: calls.append(1) or bright_patches(*a, **k)
     )
     assert_found(model.predict(scene, overlap=32, area=tmp_path / "sea.geojson"), boxes[:1])
     assert len(calls) == 1
@@ -153,7 +153,7 @@ def test_nothing_is_found_in_missing_data(model, tmp_path, monkeypatch):
         image = painted([[30, 30, 20, 10, 0], [100, 30, 20, 10, 0]], 128, 128)
         return bright_patches(variables, {"image": image[None, ..., None]}, **thresholds)
 
-    monkeypatch.setattr(model, "_network", everywhere)
+    monkeypatch.setattr(model, "network", everywhere)
     pixels = np.random.default_rng(0).random((128, 128), np.float32)
     pixels[:, :64] = np.nan
     assert_found(model.predict(geotiff(tmp_path / "half.tif", pixels)), [[100, 30, 20, 10, 0]])
@@ -168,7 +168,7 @@ def test_a_scene_is_brought_to_the_resolution_trained_on(model, tmp_path, monkey
     scene = geotiff(tmp_path / "scene.tif", painted([box], 200, 240))
     monkeypatch.setattr(
         model,
-        "_network",
+        "network",
         lambda v, b, **k: sizes.extend(b["size"].tolist()) or bright_patches(v, b, **k),
     )
     trained_on(1.0)
@@ -188,3 +188,16 @@ def test_the_far_corner_of_a_huge_scene_is_found(model, tmp_path):
         file.write(painted([[160, 170, 50, 14, 0.3]], 200, 200), 1, window=((19800, 20000),) * 2)
     found = model.predict(tmp_path / "big.tif", tile=1024, overlap=200)
     assert_found(found, [[19960, 19970, 50, 14, 0.3]])
+
+
+def test_images_of_many_sizes_share_a_handful_of_compiled_shapes(model):
+    shapes = set()
+
+    def watched(variables, batch, **thresholds):
+        shapes.add(batch["image"].shape)
+        return bright_patches(variables, batch, **thresholds)
+
+    model.network = watched
+    for height, width in np.random.default_rng(0).integers(20, 900, (60, 2)):
+        model.predict(np.full((height, width), 10, np.uint8), tile=512)
+    assert len(shapes) <= 4
