@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 from input_pipeline.directions import restatements
 from rs_core.errors import UserError
 from rs_core.files import written_whole
-from rs_core.weights.hub import model_file
+from rs_core.weights.hub import bound_hub_timeout, model_file
 from tacmt_jax.bert import BertShape
 from tacmt_jax.config import RELEASED_WORDS, TACMTConfig, TextConfig
 
@@ -82,6 +82,7 @@ def new_text(config: TextConfig, phrases: Iterable[str]) -> Text:
 
 def pretrained_tokenizer(model: str) -> Tokenizer:
     """The tokenizer of a BERT on the hub or in a folder."""
+    bound_hub_timeout()
     try:
         tokenizer = _bert_tokenizer_class().from_pretrained(model)
     except (OSError, ValueError) as error:

@@ -9,6 +9,13 @@ from safetensors.numpy import load_file
 from rs_core.errors import UserError
 
 
+def bound_hub_timeout() -> None:
+    """A huge $HF_HUB_ETAG_TIMEOUT, meant as "for ever", overflows in the hub's HTTP client."""
+    from huggingface_hub import constants
+
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
+
+
 def model_file(model: str, filename: str) -> Path:
     """One file of a model folder, or of a hub model, which is downloaded once and cached."""
     if Path(model).is_dir():
@@ -18,6 +25,7 @@ def model_file(model: str, filename: str) -> Path:
 
     from huggingface_hub import hf_hub_download
 
+    bound_hub_timeout()
     try:
         return Path(hf_hub_download(model, filename))
     except (OSError, ValueError) as error:
