@@ -42,7 +42,7 @@ test: lint
 	$(BIN)/pytest -m "not slow and not torch"
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --numprocesses 2 --dist loadfile
 
 # PyTorch is several gigabytes, and only these comparisons need it. It stays off the normal path.
 .venv/torch: | $(INSTALLED)

@@ -1,4 +1,7 @@
-"""Both real models, killed at random and spread over devices and hosts."""
+"""Real runs, killed at random and spread over devices and hosts.
+
+With RS_JAX_THOROUGH=1, both models are tried and each is killed 20 times, in about 20 minutes.
+"""
 
 import json
 import os
@@ -16,8 +19,9 @@ from tests.product.conftest import TINY_DETECTOR, TINY_GROUNDER
 
 pytestmark = pytest.mark.slow
 
-KILLS = int(os.environ.get("RS_JAX_KILLS", "2"))
-MODELS = {"demo_detection": TINY_DETECTOR, "demo_grounding": TINY_GROUNDER}
+THOROUGH = "RS_JAX_THOROUGH" in os.environ
+KILLS = 20 if THOROUGH else 2
+MODELS = {"demo_detection": TINY_DETECTOR} | ({"demo_grounding": TINY_GROUNDER} if THOROUGH else {})
 
 
 def training(config, scenes, folder, *settings):
