@@ -1,15 +1,15 @@
 """Times every row, and prints a Markdown table."""
 
 import re
+import sys
 import tempfile
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from benchmarks.rows import Row, box_rows, budget_rows, detector_rows, grounder_rows
-from benchmarks.timing import Bench, Case
+from benchmarks.timing import Bench
 
 _COLUMNS = "work", "ours, s", "other, s", "ratio", "target", "first call, s", "GiB, ours / other"
 
@@ -35,29 +35,37 @@ def main(
         models = detector_rows(workloads, 1024, 100), grounder_rows(512)
         groups = [box_rows(workloads, 1), *models, budget_rows(workloads)]
     print(f"| {' | '.join(_COLUMNS)} |\n{'|---' * len(_COLUMNS)}|")
+    failed = False
     for rows in groups:
-        chosen = (row for row in rows if re.search(only, row.name) and (peer or not row.needs_peer))
         with tempfile.TemporaryDirectory() as folder:
-            _time(chosen, Bench(Path(folder), peer))
-    return None
+            bench = Bench(Path(folder), peer)
+            for row in rows:
+                if re.search(only, row.name) and (peer or not row.needs_peer):
+                    try:
+                        print(f"| {row.name} | {' | '.join(_cells(row, bench))} |", flush=True)
+                    except RuntimeError as error:  # one row's failure should not cost the others
+                        print(f"{row.name}: {error}", file=sys.stderr)
+                        failed = True
+    raise typer.Exit(int(failed))
 
 
-def _time(rows: Iterable[Row], bench: Bench) -> None:
-    prepared: set[Case] = set()
-    for row in rows:
-        for case in (case for case in row.needs if case not in prepared):
-            bench.prepare(case)
-            prepared.add(case)
-        ours, *others = bench.time(row.cases, same_answer=row.needs_peer)
-        against = row.factor * (others[0].seconds if others else 1)
-        ratio = against / ours.seconds
-        target = (
-            f"{row.target:.2g}{'' if ratio >= row.target else ', missed'}" if row.target else ""
-        )
-        measured = (ours, *others) if row.factor == 1 else (ours,)
-        memory = " / ".join(f"{side.gibibytes:.2f}" for side in measured)
-        cells = f"{ours.seconds:.3g} | {against:.3g} | {ratio:.2f} | {target} | {ours.first:.1f}"
-        print(f"| {row.name} | {cells} | {memory} |", flush=True)
+def _cells(row: Row, bench: Bench) -> list[str]:
+    for case in row.needs:
+        bench.prepare(case)
+    ours, *others = bench.time(row.cases, same_answer=row.needs_peer)
+    against = row.factor * (others[0].seconds if others else 1)
+    ratio = against / ours.seconds
+    target = f"{row.target:.2g}{'' if ratio >= row.target else ', missed'}" if row.target else ""
+    measured = (ours, *others) if row.factor == 1 else (ours,)
+    memory = " / ".join(f"{side.gibibytes:.2f}" for side in measured)
+    return [
+        f"{ours.seconds:.3g}",
+        f"{against:.3g}",
+        f"{ratio:.2f}",
+        target,
+        f"{ours.first:.1f}",
+        memory,
+    ]
 
 
 typer.run(main)

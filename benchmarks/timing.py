@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -48,10 +48,13 @@ class Timing:
 class Bench:
     folder: Path
     peer_python: str | None
+    _prepared: set[Case] = field(default_factory=set)
 
     def prepare(self, case: Case) -> None:
-        with self._worker(case):
-            pass
+        """Runs a case that writes files, unless it has already run."""
+        if case not in self._prepared:
+            with self._worker(case):
+                self._prepared.add(case)
 
     def time(self, cases: list[Case], *, same_answer: bool) -> list[Timing]:
         answers = [self.folder / f"answer{i}.npy" for i in range(len(cases))]

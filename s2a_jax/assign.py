@@ -48,8 +48,8 @@ def max_iou_hq_assign(
     if len(iou) == 0:
         return jnp.full(iou.shape[1], BACKGROUND, jnp.int32)
     everything = Meetings(jnp.arange(len(iou)), jnp.zeros(len(iou), int), iou)
-    tally = _blank_tally(len(iou), (1, iou.shape[1]))
-    return _verdicts(_count(tally, everything, jnp.array(1), constant_factor), None)
+    tally = _find_best(_blank_tally(len(iou), (1, iou.shape[1])), everything)
+    return _verdicts(_find_owners(tally, everything, constant_factor), None)
 
 
 def assign_boxes(
@@ -66,10 +66,9 @@ def assign_boxes(
     that a thin object, which no square anchor fits, still has several.
     """
     blocks = in_blocks(anchors)
-    count = partial(_count, constant_factor=constant_factor)
     tally = _blank_tally(len(boxes), blocks.frames.cx.shape)
-    # Two rounds, since a claim depends on every object's overlap.
-    tally = fold_meetings(count, tally, boxes, valid, blocks, rounds=2)
+    rounds = _find_best, partial(_find_owners, constant_factor=constant_factor)
+    tally = fold_meetings(rounds, tally, boxes, valid, blocks)
     return _verdicts(tally, positive_share)[: len(anchors)]
 
 
@@ -92,18 +91,20 @@ def _blank_tally(objects: int, shape: tuple[int, ...]) -> _Tally:
     )
 
 
-def _count(tally: _Tally, met: Meetings, round_: Array, constant_factor: float) -> _Tally:
-    """Round 0 only finds the best IoUs. Round 1 also notes who has them."""
-    object_best = tally.object_best.at[met.box].max(met.iou.max(axis=1))
-    anchor_best = tally.anchor_best.at[met.block].max(met.iou)
-    counts, box = (met.iou > 0) & (round_ == 1), met.box[:, None]
-    rival = anchor_best[met.block]
-    claims = counts & (met.iou == object_best[box]) & (rival - met.iou < constant_factor)
-    return _Tally(
-        object_best,
-        anchor_best,
-        tally.match.at[met.block].min(jnp.where(counts & (met.iou == rival), box, _NOBODY)),
-        tally.claimant.at[met.block].max(jnp.where(claims, box, -1)),
+def _find_best(tally: _Tally, met: Meetings) -> _Tally:
+    return tally._replace(
+        object_best=tally.object_best.at[met.box].max(met.iou.max(axis=1)),
+        anchor_best=tally.anchor_best.at[met.block].max(met.iou),
+    )
+
+
+def _find_owners(tally: _Tally, met: Meetings, constant_factor: float) -> _Tally:
+    """Once every best IoU is known: who has it, and who claims the anchor."""
+    box, rival, touching = met.box[:, None], tally.anchor_best[met.block], met.iou > 0
+    claims = touching & (met.iou == tally.object_best[box]) & (rival - met.iou < constant_factor)
+    return tally._replace(
+        match=tally.match.at[met.block].min(jnp.where(touching & (met.iou == rival), box, _NOBODY)),
+        claimant=tally.claimant.at[met.block].max(jnp.where(claims, box, -1)),
     )
 
 

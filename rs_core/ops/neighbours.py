@@ -5,7 +5,7 @@ meet, and such meetings are worked through a fixed number at a time.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -50,16 +50,15 @@ def spatial_order(boxes: Array, valid: Array) -> Array:
 
 
 def fold_meetings[State](
-    visit: Callable[[State, Meetings, Array], State],
+    rounds: Sequence[Callable[[State, Meetings], State]],
     state: State,
     boxes: Array,
     valid: Array,
     blocks: Blocks,
     *,
-    rounds: int = 1,
     side_by_side: int = 1,
 ) -> State:
-    """Folds `visit(state, meetings, round)` over all that the `valid` of [G, 5] boxes meet.
+    """Folds each of `rounds`, in turn, over all that the `valid` of [G, 5] boxes meet.
 
     Each round sees the very same numbers, so a later one may test them for equality.
     `side_by_side` is how many such folds run at once under `vmap`, sharing the memory.
@@ -88,9 +87,9 @@ def fold_meetings[State](
         pair = Frame(*(x[box, None] for x in frames)), Frame(*(x[block] for x in blocks.frames))
         iou = frame_iou(*jax.lax.optimization_barrier(pair))
         iou = jax.lax.optimization_barrier(jnp.where(ranks[:, None] < so_far[-1], iou, 0))
-        return visit(state, Meetings(box, block, iou), index // turns)
+        return jax.lax.switch(index // turns, rounds, state, Meetings(box, block, iou))
 
-    return jax.lax.fori_loop(0, rounds * turns, turn, state)
+    return jax.lax.fori_loop(0, len(rounds) * turns, turn, state)
 
 
 def _or_empty(boxes: Array, valid: Array | bool) -> Array:

@@ -48,7 +48,7 @@ def multiclass_rotated_nms(
     blocks = in_blocks(boxes[order], valid.any(axis=1)[order])
     at_once = min(max(64, math.isqrt(len(boxes))) if on_cpu() else 512, len(boxes))
 
-    def remove(removed: Array, met: Meetings, _: Array) -> Array:
+    def remove(removed: Array, met: Meetings) -> Array:
         return removed.at[met.block].max(met.iou > iou_threshold)
 
     def settle_best(state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -59,7 +59,7 @@ def multiclass_rotated_nms(
         keep = _survivors(beats, top > -jnp.inf)
         nothing = jnp.zeros(blocks.frames.cx.shape, bool)
         met = fold_meetings(
-            remove, nothing, boxes[best], keep, blocks, side_by_side=scores.shape[1]
+            [remove], nothing, boxes[best], keep, blocks, side_by_side=scores.shape[1]
         )
         removed = met.ravel()[place]
         return jnp.where(removed, -jnp.inf, undecided).at[best].set(-jnp.inf), kept.at[best].max(
