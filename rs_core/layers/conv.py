@@ -25,6 +25,8 @@ def conv2d(x: Array, kernel: Array, *, stride: int = 1, dilation: int = 1) -> Ar
     size, _, inputs, outputs = kernel.shape
     if size == 1:
         return x[:, ::stride, ::stride] @ kernel[0, 0]
+    if stride == dilation > 1:  # its taps all fall on the cells that the stride keeps
+        return conv2d(x[:, ::stride, ::stride], kernel)
     if on_cpu() and (size, stride, dilation, x.dtype) == (3, 1, 1, jnp.float32):
         if 9 * outputs <= inputs:
             return _multiplied_then_shifted(x, kernel)

@@ -6,7 +6,8 @@ screen. An upright box is (x1, y1, x2, y2) unless its name says otherwise.
 
 from rs_core.ops.coder import decode_deltas, encode_deltas
 from rs_core.ops.nms import multiclass_rotated_nms, rotated_nms
-from rs_core.ops.overlap import paired_rotated_intersection, paired_rotated_iou, rotated_iou
+from rs_core.ops.overlap import paired_rotated_intersection, paired_rotated_iou
+from rs_core.ops.pairwise import rotated_iou
 from rs_core.ops.rboxes import (
     long_side_first,
     points_in_rboxes,

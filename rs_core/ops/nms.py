@@ -9,7 +9,7 @@ from jax import Array
 
 from rs_core.hardware import on_cpu
 from rs_core.ops.neighbours import Meetings, fold_meetings, in_blocks, spatial_order
-from rs_core.ops.overlap import rotated_iou
+from rs_core.ops.pairwise import rotated_iou
 
 
 def _survivors(beats: Array, present: Array) -> Array:

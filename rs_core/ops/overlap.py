@@ -121,17 +121,3 @@ def paired_rotated_intersection(a: Array, b: Array) -> Array:
 def paired_rotated_iou(a: Array, b: Array) -> Array:
     """The IoU of [..., 5] boxes, pair by pair. Shapes broadcast. A box with no area gives 0."""
     return frame_iou(to_frame(a), to_frame(b))
-
-
-@jax.jit
-def rotated_iou(a: Array, b: Array) -> Array:
-    """The IoU of every box in `a` with every box in `b`. Differentiable.
-
-    Args:
-        a: [..., N, 5].
-        b: [..., M, 5].
-
-    Returns:
-        [..., N, M] in [0, 1], float32.
-    """
-    return paired_rotated_iou(a[..., :, None, :], b[..., None, :, :])

@@ -54,6 +54,24 @@ def test_nms_equals_a_plain_loop(seed, threshold):
         np.testing.assert_array_equal(kept[:, label], expected)
 
 
+@pytest.mark.parametrize(
+    ("rows", "columns", "field"), [(2001, 300, 3000), (300, 2001, 3000), (2001, 300, 99)]
+)
+def test_large_matrices_and_their_gradients_equal_pair_by_pair(rows, columns, field):
+    a, b = random_boxes(0, rows, field=field), random_boxes(1, columns, field=field)
+
+    def by_pair(a, b):
+        return ops.paired_rotated_iou(a[:, None], b)
+
+    assert (by_pair(a, b) > 0).sum() > 100
+    np.testing.assert_allclose(ops.rotated_iou(a, b), by_pair(a, b), atol=1e-5)
+    if rows < columns:
+        ours, expected = (
+            jax.jit(jax.grad(lambda a, f=f: f(a, b).sum()))(a) for f in (ops.rotated_iou, by_pair)
+        )
+        np.testing.assert_allclose(ours, expected, atol=1e-5)
+
+
 def test_nms_follows_a_long_chain_of_suppressions():
     boxes = np.array([[6 * i, 0, 10, 10, 0] for i in range(150)], float)
     kept = ops.rotated_nms(boxes, -np.arange(150.0))
