@@ -50,8 +50,9 @@ def _near_pairs(a: Array, b: Array, wanted: Array) -> Array:
     members = jnp.pad(order, (0, -len(many) % BLOCK)).reshape(-1, BLOCK)
 
     def write(iou: Array, met: Meetings) -> Array:
-        pair = met.box[:, None], members[met.block]
-        return iou.at[pair if few is a else pair[::-1]].max(met.iou)
+        # Zeros, which are most, are sent out of range: each write would miss the cache.
+        pair = met.box[:, None], jnp.where(met.iou > 0, members[met.block], len(many))
+        return iou.at[pair if few is a else pair[::-1]].set(met.iou, mode="drop")
 
     blank, valid = jnp.zeros((len(a), len(b)), jnp.float32), jnp.full(len(few), wanted)
     return fold_meetings([write], blank, few, valid, in_blocks(many[order]))
