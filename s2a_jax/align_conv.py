@@ -11,7 +11,7 @@ from rs_core.hardware import on_cpu
 from rs_core.ops.rboxes import box_points
 from rs_core.ops.sampling import bilinear_sample
 
-_VALUES_AT_ONCE = 2**20 + 1  # of the map; on a CPU, the gradient holds 36 numbers for each
+_VALUES_AT_ONCE = 2**19 + 1  # of the map; on a CPU, the gradient holds 36 numbers for each
 
 
 class AlignConv(nn.Module):

@@ -9,10 +9,11 @@ from jax.nn.initializers import Initializer
 
 from rs_core.hardware import on_cpu
 from rs_core.layers.norm import BatchNorm
+from rs_core.layers.resample import halves_evenly, taps_at_stride_two
 from rs_core.layers.winograd import winograd_conv
 
-# With fewer channels or cells, Winograd's transforms cost more than they save.
-_WINOGRAD_CHANNELS, _WINOGRAD_CELLS = 32, 256
+# With fewer channels or cells, a CPU's own forms cost more than they save.
+_WIDE, _WINOGRAD_CELLS = 32, 256
 _HE_NORMAL = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 
 
@@ -27,11 +28,14 @@ def conv2d(x: Array, kernel: Array, *, stride: int = 1, dilation: int = 1) -> Ar
         return x[:, ::stride, ::stride] @ kernel[0, 0]
     if stride == dilation > 1:  # its taps all fall on the cells that the stride keeps
         return conv2d(x[:, ::stride, ::stride], kernel)
-    if on_cpu() and (size, stride, dilation, x.dtype) == (3, 1, 1, jnp.float32):
+    has_cpu_forms = on_cpu() and (size, dilation, x.dtype) == (3, 1, jnp.float32)
+    if has_cpu_forms and stride == 2 and inputs >= _WIDE and halves_evenly(x):
+        return _shifted_then_multiplied(x, kernel)
+    if has_cpu_forms and stride == 1:
         if 9 * outputs <= inputs:
             return _multiplied_then_shifted(x, kernel)
         cells = x.size // inputs
-        if min(inputs, outputs) >= _WINOGRAD_CHANNELS and cells >= max(_WINOGRAD_CELLS, inputs):
+        if min(inputs, outputs) >= _WIDE and cells >= max(_WINOGRAD_CELLS, inputs):
             return winograd_conv(x, kernel)
     pad = dilation * (size // 2)
     return jax.lax.conv_general_dilated(
@@ -42,6 +46,13 @@ def conv2d(x: Array, kernel: Array, *, stride: int = 1, dilation: int = 1) -> Ar
         rhs_dilation=(dilation, dilation),
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
     )
+
+
+@jax.checkpoint
+def _shifted_then_multiplied(x: Array, kernel: Array) -> Array:
+    """A 3x3 convolution at a stride of 2, as one matrix product."""
+    taps = [tap for row in taps_at_stride_two(x, 1) for tap in taps_at_stride_two(row, 2)]
+    return jnp.concatenate(taps, axis=-1) @ kernel.reshape(-1, kernel.shape[-1])
 
 
 def _multiplied_then_shifted(x: Array, kernel: Array) -> Array:

@@ -1,14 +1,42 @@
 """Changing the resolution of [B, H, W, C] maps."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
+
+from rs_core.hardware import on_cpu
 
 
 def upsample_to(coarse: Array, fine: Array) -> Array:
     """Doubles `coarse` by nearest neighbour, and trims it to the size of `fine`."""
     doubled = jnp.repeat(jnp.repeat(coarse, 2, axis=1), 2, axis=2)
     return doubled[:, : fine.shape[1], : fine.shape[2]]
+
+
+def taps_at_stride_two(x: Array, axis: int) -> tuple[Array, Array, Array]:
+    """The cells before, at and after every second one along an even-sized `axis`; 0 off the map.
+
+    On a CPU these have a far quicker gradient than a strided window.
+    """
+    pairs = x.reshape(*x.shape[:axis], -1, 2, *x.shape[axis + 1 :])
+    even, odd = jnp.unstack(pairs, axis=axis + 1)
+    shift = [(1, -1, 0) if i == axis else (0, 0, 0) for i in range(x.ndim)]
+    return jax.lax.pad(odd, jnp.zeros((), x.dtype), shift), even, odd
+
+
+def halves_evenly(x: Array) -> bool:
+    return x.shape[1] % 2 == x.shape[2] % 2 == 0
+
+
+def max_pool(x: Array) -> Array:
+    """The 3x3 maximum at a stride of 2, of a map that is nowhere negative."""
+    if not (on_cpu() and halves_evenly(x)):
+        return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+    for axis in (1, 2):
+        before, at, after = taps_at_stride_two(x, axis)
+        x = jnp.maximum(jnp.maximum(before, at), after)
+    return x
 
 
 def average_blocks(x: Array, side: int) -> Array:

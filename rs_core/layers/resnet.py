@@ -10,7 +10,7 @@ from jax import Array
 
 from rs_core.layers.conv import ConvNorm
 from rs_core.layers.remat import recomputed
-from rs_core.layers.resample import average_blocks
+from rs_core.layers.resample import average_blocks, max_pool
 from rs_core.settings import Settings
 
 type Depth = Literal[10, 18, 34, 50, 101]
@@ -94,7 +94,7 @@ class ResNet(nn.Module):
         deep_stem = [(width // 2, 3, 2), (width // 2, 3, 1), (width, 3, 1)]
         for number, layer in enumerate(deep_stem if self.config.vd else [(width, 7, 2)], 1):
             x = nn.relu(ConvNorm(*layer, name=f"stem{number}")(x, train=train))
-        x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        x = max_pool(x)
 
         maps = []
         for stage, blocks in enumerate(BLOCKS[self.config.depth]):

@@ -15,7 +15,7 @@ from jax import Array
 from rs_core.hardware import on_cpu
 from rs_core.ops.overlap import Frame, frame_iou, to_frame
 
-BLOCK = 32  # boxes
+BLOCK = 16  # boxes
 _GROUP = 32  # blocks
 
 
@@ -75,7 +75,7 @@ def fold_meetings[State](
     # Counted by group, since a running sum costs ten times what a plain one does.
     so_far = jnp.cumsum(near.sum(axis=1))
     # An accelerator pays for each turn of a loop, and a CPU for each pair.
-    at_once = min(256 if on_cpu() else max(256, 16384 // side_by_side), near.size)
+    at_once = min(512 if on_cpu() else max(256, 16384 // side_by_side), near.size)
     turns = (so_far[-1] + at_once - 1) // at_once
 
     def turn(index: Array, state: State) -> State:

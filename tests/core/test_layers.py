@@ -1,3 +1,5 @@
+from functools import partial
+
 import flax.linen as nn
 import jax
 import numpy as np
@@ -8,7 +10,7 @@ from rs_core.errors import UserError
 from rs_core.hardware import traced_for
 from rs_core.layers import attention
 from rs_core.layers.conv import ConvNorm, conv2d
-from rs_core.layers.resample import average_blocks, pool_to_at_most
+from rs_core.layers.resample import average_blocks, max_pool, pool_to_at_most
 from rs_core.weights.porting import port
 
 RNG = np.random.default_rng(0)
@@ -30,22 +32,32 @@ def test_convolution_pads_both_sides_alike(size, stride, dilation):
     np.testing.assert_allclose(out[0], expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize("shape", [(2, 13, 10, 32, 40), (1, 16, 16, 32, 32), (2, 5, 3, 32, 3)])
-def test_a_cpus_forms_of_convolution_equal_the_plain_one_with_gradients(shape):
+@pytest.mark.parametrize(
+    ("shape", "stride"), [((2, 13, 10, 32, 40), 1), ((2, 5, 3, 32, 3), 1), ((2, 6, 4, 32, 8), 2)]
+)
+def test_a_cpus_forms_of_convolution_equal_the_plain_one_with_gradients(shape, stride):
     x = RNG.standard_normal(shape[:4], np.float32)
     kernel = RNG.standard_normal((3, 3, *shape[3:]), np.float32)
-    assert "conv_general" not in str(jax.make_jaxpr(conv2d)(x, kernel))
+    convolve = partial(conv2d, stride=stride)
+    assert "conv_general" not in str(jax.make_jaxpr(convolve)(x, kernel))
 
     @jax.jit
     def out_and_gradients(x, kernel):
-        out, pull_back = jax.vjp(conv2d, x, kernel)
+        out, pull_back = jax.vjp(convolve, x, kernel)
         return out, *pull_back(out)
 
     with traced_for("tpu"):
-        assert "conv_general" in str(jax.make_jaxpr(conv2d)(x, kernel))
+        assert "conv_general" in str(jax.make_jaxpr(convolve)(x, kernel))
         plain = out_and_gradients(x, kernel)
     for ours, expected in zip(out_and_gradients(x, kernel), plain, strict=True):
         np.testing.assert_allclose(ours, expected, atol=3e-5 * np.abs(expected).max())
+
+
+def test_a_cpus_max_pool_equals_the_plain_one():
+    x = RNG.random((2, 6, 8, 3), np.float32)
+    with traced_for("tpu"):
+        plain = max_pool(x)
+    np.testing.assert_array_equal(max_pool(x), plain)
 
 
 @pytest.mark.parametrize("train", [False, True])
