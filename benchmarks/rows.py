@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from benchmarks.timing import Case
 
@@ -32,7 +33,7 @@ class Row:
 def box_rows(source: str, scale: float) -> Iterator[Row]:
     """`source` is the workloads' module, and `scale` multiplies the number of boxes."""
 
-    def beside_peer(name: str, needs: Case, case: str, target: float, **options: int) -> Row:
+    def beside_peer(name: str, needs: Case, case: str, target: float, **options: Any) -> Row:
         sides = (Case(f"{side}.{case}", **options) for side in ("ours", "peers"))
         return Row(name, (needs,), next(sides), next(sides), target)
 
