@@ -18,7 +18,7 @@ def scene(count: int, seed: int = 0, size: int = 1024) -> tuple[np.ndarray, np.n
     )
     angle = rng.uniform(-np.pi / 4, 3 * np.pi / 4, sites)[site]
     boxes = np.column_stack([centres % size, length, length / rng.uniform(1.2, 5, count), angle])
-    return boxes.astype(np.float32), site % CLASSES
+    return boxes.astype(np.float32), (site + seed) % CLASSES
 
 
 def dense(count: int, seed: int) -> np.ndarray:
