@@ -19,7 +19,7 @@ from rs_core.weights.porting import Variables
 from rs_core.weights.resnet import with_pretrained_backbone
 from s2a_jax.decode import PaddedDetections, decode_detections
 from s2a_jax.loss import Targets, detection_loss
-from s2a_jax.metrics import average_precisions, match_detections
+from s2a_jax.metrics import APKind, average_precisions, match_detections
 from s2a_jax.model import S2ANet
 
 
@@ -31,7 +31,8 @@ class DetectionTask:
     model: S2ANet
     augment: DetectionAugment = field(default_factory=DetectionAugment)
     dtype: DTypeLike = jnp.float32
-    score_name: ClassVar[str] = "mAP"
+    # Not the 11-point figure, which jumps by several points as recall crosses a tenth.
+    score_name: ClassVar[str] = "all-point mAP"
 
     def init(self, key: Array) -> Variables:
         images = jax.ShapeDtypeStruct((1, 128, 128, 3), jnp.float32)
@@ -66,7 +67,7 @@ class DetectionTask:
         )
 
     def metrics(self, examples: Iterable[tuple[Batch, Any]]) -> dict[str, float]:
-        """DOTA's 11-point mAP, over tiles."""
+        """DOTA's 11-point mAP, and that of the whole curves, over tiles."""
         matched, counts = [], np.zeros(self.model.num_classes, int)
         for tile, found in examples:
             real, kept = tile["valid"], np.asarray(found.valid)
@@ -78,8 +79,12 @@ class DetectionTask:
             )
             counts += np.bincount(truth[~difficult], minlength=len(counts))
         scores, labels, outcomes = (np.concatenate(parts) for parts in zip(*matched, strict=True))
-        precisions = average_precisions(scores, labels, outcomes, counts)[counts > 0]
-        return {"mAP": float(precisions.mean()) if len(precisions) else 0.0}
+
+        def mean(kind: APKind) -> float:
+            precisions = average_precisions(scores, labels, outcomes, counts, kind=kind)[counts > 0]
+            return float(precisions.mean()) if len(precisions) else 0.0
+
+        return {"mAP": mean("11-point"), self.score_name: mean("area")}
 
 
 def _pixels(batch: Batch) -> Array:
