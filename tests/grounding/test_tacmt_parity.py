@@ -8,6 +8,7 @@ import pytest
 
 import rs_jax
 from tacmt_jax import grounding_loss
+from tacmt_jax.cross_modal import CrossModalEncoder
 from tests.core.torch_files import write_checkpoint
 from tests.parity import assert_close, draw, drawn_weights, vectors
 
@@ -37,10 +38,10 @@ def test_every_stage_matches(model, shared):
     np.testing.assert_array_equal(tokens != 0, peer["token_mask"])
 
     def wanted(module, _):
-        return module.name in ("backbone", "fusion", "word_proj") or "cross_modal" in str(
-            module.name
-        )
+        return module.name in ("backbone", "fusion", "word_proj")
 
+    # The model makes only the tokens that its decoder reads, so whole maps are made here.
+    enhance = jax.jit(CrossModalEncoder(model.config.model).apply)
     apply = jax.jit(lambda *inputs: model.module.apply(*inputs, capture_intermediates=wanted))
     for i in range(3):
         image = draw(f"image{i}", (16, 16, 3), 0, 1.5).repeat(32, 0).repeat(32, 1)
@@ -53,7 +54,9 @@ def test_every_stage_matches(model, shared):
             backbone = probes(seen["backbone"][level + 1][0])[..., :64]
             assert_close(backbone, peer[f"backbone{level}"][i], 5e-5)
             assert_close(probes(seen["fusion"][level][0]), peer[f"fusion{level}"][i], 2e-4)
-            enhanced = probes(seen[f"cross_modal{level}"][0, 0])
+            weights = {"params": model.variables["params"][f"cross_modal{level}"]}
+            inputs = seen["fusion"][level], seen["word_proj"], tokens[None, i : i + 1] != 0
+            enhanced = probes(enhance(weights, *inputs)[0, 0])
             assert_close(enhanced, peer[f"cross_modal{level}"][i], 3e-4)
         assert outputs.selection.token[0, 0] == peer["selected"][i]
         assert_close(outputs.selection.query[0, 0], peer["query"][i], 5e-5)
