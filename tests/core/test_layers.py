@@ -33,7 +33,13 @@ def test_convolution_pads_both_sides_alike(size, stride, dilation):
 
 
 @pytest.mark.parametrize(
-    ("shape", "stride"), [((2, 13, 10, 32, 40), 1), ((2, 5, 3, 32, 3), 1), ((2, 6, 4, 32, 8), 2)]
+    ("shape", "stride"),
+    [
+        ((2, 13, 10, 32, 40), 1),
+        ((1, 16, 16, 32, 32), 1),
+        ((2, 5, 3, 32, 3), 1),
+        ((2, 6, 4, 32, 8), 2),
+    ],
 )
 def test_a_cpus_forms_of_convolution_equal_the_plain_one_with_gradients(shape, stride):
     x = RNG.standard_normal(shape[:4], np.float32)
