@@ -9,7 +9,7 @@ from jax import Array
 
 from rs_core.hardware import on_cpu
 from rs_core.ops.neighbours import Meetings, fold_meetings, in_blocks, spatial_order
-from rs_core.ops.pairwise import rotated_iou
+from rs_core.ops.overlap import paired_rotated_iou
 
 
 def _survivors(beats: Array, present: Array) -> Array:
@@ -55,7 +55,7 @@ def multiclass_rotated_nms(
         """Settles the best undecided boxes among themselves; those kept remove their neighbours."""
         undecided, kept = state  # the scores of the undecided, and -inf for the others
         top, best = jax.lax.top_k(undecided, at_once)
-        beats = jnp.triu(rotated_iou(boxes[best], boxes[best]) > iou_threshold, k=1)
+        beats = jnp.triu(paired_rotated_iou(boxes[best, None], boxes[best]) > iou_threshold, k=1)
         keep = _survivors(beats, top > -jnp.inf)
         nothing = jnp.zeros(blocks.frames.cx.shape, bool)
         met = fold_meetings(
