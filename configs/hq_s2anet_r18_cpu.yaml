@@ -7,6 +7,7 @@ augment:
   flips: true
   crop: 256
   zoom: 1.3
+  swapped_share: 0.5
   min_visible: 0.6
 model:
   backbone: {depth: 18, pretrained: timm/resnet18.tv_in1k}

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from input_pipeline.augment import DetectionAugment, augment_tile
+from input_pipeline.augment import DetectionAugment, augment_tile, swap_corners
 from rs_core.layers.resnet import normalise
 from rs_core.ops import rotated_iou
 from rs_core.training.task import Batch, Loss
@@ -19,7 +19,7 @@ from rs_core.weights.porting import Variables
 from rs_core.weights.resnet import with_pretrained_backbone
 from s2a_jax.decode import PaddedDetections, decode_detections
 from s2a_jax.loss import Targets, detection_loss
-from s2a_jax.metrics import APKind, average_precisions, match_detections
+from s2a_jax.metrics import APKind, average_precision, class_curves, match_detections
 from s2a_jax.model import S2ANet
 
 
@@ -46,11 +46,16 @@ class DetectionTask:
         view = jax.vmap(partial(augment_tile, config=self.augment))(
             keys, _pixels(batch), batch["size"], batch["boxes"], batch["valid"]
         )
+        labels = batch["labels"]
+        if self.augment.swapped_share:
+            view, labels = swap_corners(
+                jax.random.fold_in(key, len(keys)), view, labels, self.augment
+            )
         outputs, updated = self.model.apply(
             variables, view.image.astype(self.dtype), train=True, mutable="batch_stats"
         )
         ignored = view.cut if self.augment.ignore_cut else None
-        targets = Targets(view.boxes, batch["labels"], view.whole, ignored)
+        targets = Targets(view.boxes, labels, view.whole, ignored)
         return Loss(detection_loss(outputs, targets, self.model.config), updated["batch_stats"])
 
     def predict(
@@ -79,10 +84,10 @@ class DetectionTask:
             )
             counts += np.bincount(truth[~difficult], minlength=len(counts))
         scores, labels, outcomes = (np.concatenate(parts) for parts in zip(*matched, strict=True))
+        curves = class_curves(scores, labels, outcomes, counts).values()
 
         def mean(kind: APKind) -> float:
-            precisions = average_precisions(scores, labels, outcomes, counts, kind=kind)[counts > 0]
-            return float(precisions.mean()) if len(precisions) else 0.0
+            return sum(average_precision(curve, kind) for curve in curves) / max(len(curves), 1)
 
         return {"mAP": mean("11-point"), self.score_name: mean("area")}
 
