@@ -11,16 +11,22 @@ from rs_core.hardware import on_cpu
 from rs_core.ops.neighbours import Meetings, fold_meetings, in_blocks, spatial_order
 from rs_core.ops.overlap import paired_rotated_iou
 
+_FEW = 256  # boxes, among which trying every pair is quicker than finding neighbours
 
-def _survivors(beats: Array, present: Array) -> Array:
-    """Greedy NMS of a sorted group, in which `beats[i, j]` says that i, if kept, removes j."""
+
+def _among_few(boxes: Array, scores: Array, iou_threshold: float) -> Array:
+    """Greedy NMS of [N, 5] boxes under each row of [..., N] scores; -inf marks the absent."""
+    ours, theirs = scores[..., :, None], scores[..., None, :]
+    ahead = jnp.where(jnp.tri(len(boxes), dtype=bool), ours > theirs, ours >= theirs)
+    beats = ahead & (paired_rotated_iou(boxes[:, None], boxes) > iou_threshold)
+    present = scores > -jnp.inf
 
     def sweep(state: tuple[Array, Array]) -> tuple[Array, Array]:
         keep, _ = state
-        revised = present & ~(beats & keep[:, None]).any(axis=0)
+        revised = present & ~(beats & keep[..., None]).any(axis=-2)
         return revised, (revised != keep).any()
 
-    # Sweep n settles the n-th box at the latest, so the fixed point is the greedy answer.
+    # Sweep n settles the n-th best box at the latest, so the fixed point is the greedy answer.
     return jax.lax.while_loop(lambda state: state[1], sweep, (present, jnp.array(True)))[0]
 
 
@@ -43,6 +49,9 @@ def multiclass_rotated_nms(
     valid = ~jnp.isnan(scores) if valid is None else valid
     if scores.size == 0:
         return valid
+    by_class = jnp.where(valid, jnp.nan_to_num(scores), -jnp.inf).T
+    if len(boxes) <= _FEW:
+        return _among_few(boxes, by_class, iou_threshold).T
     order = spatial_order(boxes, valid.any(axis=1))
     place = jnp.zeros_like(order).at[order].set(jnp.arange(len(order)), unique_indices=True)
     blocks = in_blocks(boxes[order], valid.any(axis=1)[order])
@@ -55,8 +64,7 @@ def multiclass_rotated_nms(
         """Settles the best undecided boxes among themselves; those kept remove their neighbours."""
         undecided, kept = state  # the scores of the undecided, and -inf for the others
         top, best = jax.lax.top_k(undecided, at_once)
-        beats = jnp.triu(paired_rotated_iou(boxes[best, None], boxes[best]) > iou_threshold, k=1)
-        keep = _survivors(beats, top > -jnp.inf)
+        keep = _among_few(boxes[best], top, iou_threshold)
         nothing = jnp.zeros(blocks.frames.cx.shape, bool)
         met = fold_meetings(
             [remove], nothing, boxes[best], keep, blocks, side_by_side=scores.shape[1]
@@ -70,7 +78,6 @@ def multiclass_rotated_nms(
         start = undecided, jnp.zeros(len(boxes), bool)
         return jax.lax.while_loop(lambda state: state[0].max() > -jnp.inf, settle_best, start)[1]
 
-    by_class = jnp.where(valid, jnp.nan_to_num(scores), -jnp.inf).T
     return (jax.lax.map(one_class, by_class) if on_cpu() else jax.vmap(one_class)(by_class)).T
 
 

@@ -43,11 +43,12 @@ def test_iou_gradient_equals_finite_differences_of_shapely():
         np.testing.assert_allclose(gradient, np.transpose(slopes), atol=2e-4)
 
 
+@pytest.mark.parametrize("count", [100, 300])  # few boxes take another path than many
 @pytest.mark.parametrize(("seed", "threshold"), [(0, 0.1), (1, 0.3), (2, 0.6)])
-def test_nms_equals_a_plain_loop(seed, threshold):
-    rng, boxes = np.random.default_rng(seed), random_boxes(seed, 300)
-    scores = rng.random((300, 3)).round(1)  # with ties
-    valid = rng.random((300, 3)) < 0.8
+def test_nms_equals_a_plain_loop(seed, threshold, count):
+    rng, boxes = np.random.default_rng(seed), random_boxes(seed, count)
+    scores = rng.random((count, 3)).round(1)  # with ties
+    valid = rng.random((count, 3)) < 0.8
     kept = ops.multiclass_rotated_nms(boxes, scores, threshold, valid=valid)
     for label in range(3):
         expected = greedy_nms(boxes, scores[:, label], threshold, valid[:, label])
@@ -72,15 +73,17 @@ def test_large_matrices_and_their_gradients_equal_pair_by_pair(rows, columns, fi
         np.testing.assert_allclose(ours, expected, atol=1e-5)
 
 
-def test_nms_follows_a_long_chain_of_suppressions():
-    boxes = np.array([[6 * i, 0, 10, 10, 0] for i in range(150)], float)
-    kept = ops.rotated_nms(boxes, -np.arange(150.0))
-    np.testing.assert_array_equal(kept, np.arange(150) % 2 == 0)
+@pytest.mark.parametrize("count", [150, 300])
+def test_nms_follows_a_long_chain_of_suppressions(count):
+    boxes = np.array([[6 * i, 0, 10, 10, 0] for i in range(count)], float)
+    kept = ops.rotated_nms(boxes, -np.arange(count, dtype=float))
+    np.testing.assert_array_equal(kept, np.arange(count) % 2 == 0)
 
 
-def test_nms_under_vmap_and_with_no_boxes():
-    boxes = np.stack([random_boxes(seed, 80, field=100) for seed in range(3)])
-    scores = np.random.default_rng(0).random((3, 80))
+@pytest.mark.parametrize("count", [80, 300])
+def test_nms_under_vmap_and_with_no_boxes(count):
+    boxes = np.stack([random_boxes(seed, count, field=100) for seed in range(3)])
+    scores = np.random.default_rng(0).random((3, count))
     expected = [greedy_nms(*image, 0.1) for image in zip(boxes, scores, strict=True)]
     np.testing.assert_array_equal(jax.jit(jax.vmap(ops.rotated_nms))(boxes, scores), expected)
     assert ops.rotated_nms(np.zeros((0, 5)), np.zeros(0)).shape == (0,)
