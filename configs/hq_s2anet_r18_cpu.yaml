@@ -18,7 +18,7 @@ model:
   iou_loss_weight: 2
   iou_scores: true
 train:
-  steps: 5000
+  steps: 4000
   batch_size: 4
   rate: 0.001
   weight_decay: 0.05

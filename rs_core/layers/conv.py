@@ -1,5 +1,7 @@
 """Convolutions with PyTorch's padding. They compute in their input's type; weights are float32."""
 
+from functools import partial
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -9,7 +11,7 @@ from jax.nn.initializers import Initializer
 
 from rs_core.hardware import on_cpu
 from rs_core.layers.norm import BatchNorm
-from rs_core.layers.resample import halves_evenly, taps_at_stride_two
+from rs_core.layers.resample import halves_evenly, three_taps
 from rs_core.layers.winograd import winograd_conv
 
 # With fewer channels or cells, a CPU's own forms cost more than they save.
@@ -28,15 +30,14 @@ def conv2d(x: Array, kernel: Array, *, stride: int = 1, dilation: int = 1) -> Ar
         return x[:, ::stride, ::stride] @ kernel[0, 0]
     if stride == dilation > 1:  # its taps all fall on the cells that the stride keeps
         return conv2d(x[:, ::stride, ::stride], kernel)
-    has_cpu_forms = on_cpu() and (size, dilation, x.dtype) == (3, 1, jnp.float32)
-    if has_cpu_forms and stride == 2 and inputs >= _WIDE and halves_evenly(x):
-        return _shifted_then_multiplied(x, kernel)
-    if has_cpu_forms and stride == 1:
-        if 9 * outputs <= inputs:
+    if on_cpu() and (size, dilation, x.dtype) == (3, 1, jnp.float32):
+        cells, wide = x.size // inputs, min(inputs, outputs) >= _WIDE
+        if stride == 1 and 9 * outputs <= inputs:
             return _multiplied_then_shifted(x, kernel)
-        cells = x.size // inputs
-        if min(inputs, outputs) >= _WIDE and cells >= max(_WINOGRAD_CELLS, inputs):
+        if stride == 1 and wide and cells >= max(_WINOGRAD_CELLS, inputs):
             return winograd_conv(x, kernel)
+        if (stride == 1 and wide) or (stride == 2 and inputs >= _WIDE and halves_evenly(x)):
+            return _shifted_then_multiplied(x, kernel, stride)
     pad = dilation * (size // 2)
     return jax.lax.conv_general_dilated(
         x,
@@ -48,10 +49,10 @@ def conv2d(x: Array, kernel: Array, *, stride: int = 1, dilation: int = 1) -> Ar
     )
 
 
-@jax.checkpoint
-def _shifted_then_multiplied(x: Array, kernel: Array) -> Array:
-    """A 3x3 convolution at a stride of 2, as one matrix product."""
-    taps = [tap for row in taps_at_stride_two(x, 1) for tap in taps_at_stride_two(row, 2)]
+@partial(jax.checkpoint, static_argnums=2)
+def _shifted_then_multiplied(x: Array, kernel: Array, stride: int) -> Array:
+    """A 3x3 convolution as one matrix product."""
+    taps = [tap for row in three_taps(x, 1, stride) for tap in three_taps(row, 2, stride)]
     return jnp.concatenate(taps, axis=-1) @ kernel.reshape(-1, kernel.shape[-1])
 
 

@@ -14,15 +14,21 @@ def upsample_to(coarse: Array, fine: Array) -> Array:
     return doubled[:, : fine.shape[1], : fine.shape[2]]
 
 
-def taps_at_stride_two(x: Array, axis: int) -> tuple[Array, Array, Array]:
-    """The cells before, at and after every second one along an even-sized `axis`; 0 off the map.
+def three_taps(x: Array, axis: int, stride: int) -> tuple[Array, Array, Array]:
+    """The cells before, at and after each one along `axis`; 0 off the map.
 
-    On a CPU these have a far quicker gradient than a strided window.
+    With a stride of 2, every second one of an even number. On a CPU these have a far quicker
+    gradient than a window.
     """
-    pairs = x.reshape(*x.shape[:axis], -1, 2, *x.shape[axis + 1 :])
-    even, odd = jnp.unstack(pairs, axis=axis + 1)
-    shift = [(1, -1, 0) if i == axis else (0, 0, 0) for i in range(x.ndim)]
-    return jax.lax.pad(odd, jnp.zeros((), x.dtype), shift), even, odd
+
+    def shifted(cells: Array, by: int) -> Array:
+        pads = [(by, -by, 0) if i == axis else (0, 0, 0) for i in range(x.ndim)]
+        return jax.lax.pad(cells, jnp.zeros((), x.dtype), pads)
+
+    if stride == 1:
+        return shifted(x, 1), x, shifted(x, -1)
+    even, odd = jnp.unstack(x.reshape(*x.shape[:axis], -1, 2, *x.shape[axis + 1 :]), axis=axis + 1)
+    return shifted(odd, 1), even, odd
 
 
 def halves_evenly(x: Array) -> bool:
@@ -34,7 +40,7 @@ def max_pool(x: Array) -> Array:
     if not (on_cpu() and halves_evenly(x)):
         return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
     for axis in (1, 2):
-        before, at, after = taps_at_stride_two(x, axis)
+        before, at, after = three_taps(x, axis, 2)
         x = jnp.maximum(jnp.maximum(before, at), after)
     return x
 

@@ -38,6 +38,7 @@ def test_convolution_pads_both_sides_alike(size, stride, dilation):
         ((2, 13, 10, 32, 40), 1),
         ((1, 16, 16, 32, 32), 1),
         ((2, 5, 3, 32, 3), 1),
+        ((2, 5, 1, 32, 32), 1),
         ((2, 6, 4, 32, 8), 2),
     ],
 )
