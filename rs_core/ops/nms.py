@@ -18,7 +18,9 @@ def _among_few(boxes: Array, scores: Array, iou_threshold: float) -> Array:
     """Greedy NMS of [N, 5] boxes under each row of [..., N] scores; -inf marks the absent."""
     ours, theirs = scores[..., :, None], scores[..., None, :]
     ahead = jnp.where(jnp.tri(len(boxes), dtype=bool), ours > theirs, ours >= theirs)
-    beats = ahead & (paired_rotated_iou(boxes[:, None], boxes) > iou_threshold)
+    # The barrier keeps XLA from working the IoU out again for each row of scores.
+    iou = jax.lax.optimization_barrier(paired_rotated_iou(boxes[:, None], boxes))
+    beats = ahead & (iou > iou_threshold)
     present = scores > -jnp.inf
 
     def sweep(state: tuple[Array, Array]) -> tuple[Array, Array]:
