@@ -12,7 +12,8 @@ from tacmt_jax.text import Text
 
 def detection_task(config: DetectionConfig, manifest: Manifest) -> DetectionTask:
     model = S2ANet(config.model, len(manifest.class_names))
-    return DetectionTask(model, config.augment, compute_dtype(config.train.precision))
+    dtype = compute_dtype(config.train.precision)
+    return DetectionTask(model, config.augment, dtype, config.data.tile_size)
 
 
 def grounding_task(config: GroundingConfig, text: Text) -> GroundingTask:

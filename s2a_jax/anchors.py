@@ -16,6 +16,17 @@ def level_shapes(height: int, width: int) -> list[tuple[int, int]]:
     return [(-(-height // stride), -(-width // stride)) for stride in STRIDES]
 
 
+def trusted_levels(side: int, trained_side: int | None) -> int:
+    """How many levels, from the finest, a model trained at `trained_side` can use at `side`.
+
+    A map under three cells wide is all corners. On a larger one, such a level meets cells of a
+    kind that it never learned, and reports huge boxes whatever the image holds.
+    """
+    if trained_side is None or side <= trained_side:
+        return len(STRIDES)
+    return sum(rows >= 3 for rows, _ in level_shapes(trained_side, trained_side))
+
+
 def grid_anchors(shapes: Sequence[tuple[int, int]], scale: float = 4.0) -> np.ndarray:
     """[A, 5], level by level and row by row. They sit on the cells' top left corners."""
     levels = []

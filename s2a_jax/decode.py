@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from rs_core.ops import decode_deltas, multiclass_rotated_nms
-from s2a_jax.anchors import cells_on_image, level_shapes
+from s2a_jax.anchors import STRIDES, cells_on_image, level_shapes
 from s2a_jax.config import S2ANetConfig
 from s2a_jax.heads import Outputs
 
@@ -31,18 +31,21 @@ def decode_detections(
     *,
     min_score: float | Array = 0.05,
     nms_iou: float | Array = 0.1,
+    levels: int = len(STRIDES),
 ) -> PaddedDetections:
     """Thresholds, decodes and suppresses, class by class.
 
     Args:
         canvas: The (height, width) that the network saw.
         sizes: [B, 2], the (height, width) of each image, which lies at the canvas's top left.
+        levels: How many are decoded, from the finest.
     """
     level_sizes = [rows * columns for rows, columns in level_shapes(*canvas)]
 
     def decode_image(outputs: Outputs, size: Array) -> PaddedDetections:
         scores = jax.nn.sigmoid(outputs.odm.logits)
         passed = (scores > min_score) & cells_on_image(outputs.fam.anchors, size)[:, None]
+        passed &= np.arange(len(scores))[:, None] < sum(level_sizes[:levels])
         boxes = clip_centres(decode_deltas(outputs.odm.anchors, outputs.odm.deltas), size)
 
         cells = _best_cells((scores * passed).max(axis=1), level_sizes, config.cells_per_level)

@@ -17,6 +17,7 @@ from rs_core.ops import rotated_iou
 from rs_core.training.task import Batch, Loss
 from rs_core.weights.porting import Variables
 from rs_core.weights.resnet import with_pretrained_backbone
+from s2a_jax.anchors import trusted_levels
 from s2a_jax.decode import PaddedDetections, decode_detections
 from s2a_jax.loss import Targets, detection_loss
 from s2a_jax.metrics import APKind, average_precision, class_curves, match_detections
@@ -31,6 +32,7 @@ class DetectionTask:
     model: S2ANet
     augment: DetectionAugment = field(default_factory=DetectionAugment)
     dtype: DTypeLike = jnp.float32
+    tile_size: int | None = None  # that it was trained on, if known
     # Not the 11-point figure, which jumps by several points as recall crosses a tenth.
     score_name: ClassVar[str] = "all-point mAP"
 
@@ -67,8 +69,15 @@ class DetectionTask:
     ) -> PaddedDetections:
         outputs: Any = self.model.apply(variables, _pixels(batch).astype(self.dtype))
         canvas, config = batch["image"].shape[1:3], self.model.config
+        levels = trusted_levels(max(canvas), self.augment.crop or self.tile_size)
         return decode_detections(
-            outputs, canvas, batch["size"], config, min_score=min_score, nms_iou=nms_iou
+            outputs,
+            canvas,
+            batch["size"],
+            config,
+            min_score=min_score,
+            nms_iou=nms_iou,
+            levels=levels,
         )
 
     def metrics(self, examples: Iterable[tuple[Batch, Any]]) -> dict[str, float]:

@@ -7,7 +7,7 @@ from scipy.signal import correlate
 from scipy.special import expit, softmax
 
 from s2a_jax import S2ANet, S2ANetConfig, decode_detections, detection_loss
-from s2a_jax.anchors import grid_anchors, level_shapes
+from s2a_jax.anchors import grid_anchors, level_shapes, trusted_levels
 from s2a_jax.heads import HeadOutput, Outputs
 from s2a_jax.loss import Targets
 from s2a_jax.pyramid import BottomUpPath
@@ -103,3 +103,19 @@ def test_decoding_nothing_and_saying_what_a_cap_cut():
     every, capped = decode(0, config), decode(0, replace(config, max_detections=10))
     assert every.cut == 0
     assert capped.cut == every.valid.sum() - 10 > 100
+
+
+@pytest.mark.parametrize(
+    ("side", "trained", "levels"),
+    [(512, 256, 4), (256, 256, 5), (512, 128, 3), (2048, 1024, 5), (512, None, 5)],
+)
+def test_levels_that_were_all_corners_in_training_are_not_used_on_larger_images(
+    side, trained, levels
+):
+    assert trusted_levels(side, trained) == levels
+
+
+def test_only_the_levels_asked_for_are_decoded():
+    inputs = flat_outputs(0), (64, 64), np.array([[64, 64]]), S2ANetConfig(max_detections=200)
+    found = decode_detections(*inputs, nms_iou=1.0, levels=3)
+    assert set(np.asarray(found.boxes[found.valid][:, 2])) == {4, 8, 16}  # half of each stride
