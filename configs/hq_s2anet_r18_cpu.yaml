@@ -7,7 +7,6 @@ augment:
   flips: true
   crop: 256
   zoom: 1.3
-  swapped_share: 0.5
   min_visible: 0.6
 model:
   backbone: {depth: 18, pretrained: timm/resnet18.tv_in1k}
@@ -18,7 +17,7 @@ model:
   iou_loss_weight: 2
   iou_scores: true
 train:
-  steps: 4000
+  steps: 5000
   batch_size: 4
   rate: 0.001
   weight_decay: 0.05

@@ -25,8 +25,6 @@ class DetectionAugment(Settings):
         crop: Trains on a square of this side, most often around an object, not the whole tile.
         zoom: Scales by a factor from 1 / zoom to zoom.
         rotated_share: The share of views turned by a free angle.
-        swapped_share: The share of batches whose views pass a corner on to the next view. The
-            model then learns that a straight edge, or other ground beyond it, means nothing.
         min_visible: An object is a target if at least this share of it is in view.
         ignore_cut: What shows of the others is left out of the loss, not taken for background.
     """
@@ -36,12 +34,11 @@ class DetectionAugment(Settings):
     crop: int | None = None
     zoom: float = 1.0
     rotated_share: float = 0.0
-    swapped_share: float = 0.0
     min_visible: float = 0.7
     ignore_cut: bool = True
 
     def __post_init__(self) -> None:
-        self.require_fraction("rotated_share", "swapped_share", "min_visible")
+        self.require_fraction("rotated_share", "min_visible")
         if self.crop is not None:
             check_side("crop", self.crop)
         if self.zoom < 1:
@@ -53,13 +50,6 @@ class View(NamedTuple):
     boxes: Array  # [G, 5]
     whole: Array  # [G]: enough of it is in view
     cut: Array  # [G]: some, but too little
-    visible: Array  # [G]: the share in view
-
-
-def _view(image: Array, boxes: Array, visible: Array, config: DetectionAugment) -> View:
-    shown = visible > 0
-    whole = shown & (visible >= config.min_visible - 1e-4)
-    return View(image, boxes, whole, shown & ~whole, visible)
 
 
 def augment_tile(
@@ -74,33 +64,10 @@ def augment_tile(
 
     allowed = symmetries_allowed(flips=config.flips, quarter_turns=config.quarter_turns)
     symmetry = jax.random.categorical(symmetry_key, jnp.log(allowed))
+    shown = valid & (visible > 0)
+    whole = shown & (visible >= config.min_visible - 1e-4)
     moved = move_rboxes(boxes, symmetry, len(image))
-    return _view(move_image(image, symmetry), moved, jnp.where(valid, visible, 0), config)
-
-
-def swap_corners(
-    key: Array, views: View, labels: Array, config: DetectionAugment
-) -> tuple[View, Array]:
-    """Gives each of a batch of views the top left corner of the one before, so no pixel is lost.
-
-    Returns the views and their labels, each with its own G objects and then the other's.
-    """
-    size_key, chance_key = jax.random.split(key)
-    side = views.image.shape[1]
-    corner = jnp.minimum(jax.random.randint(size_key, (2,), side // 4, 5 * side // 4), side)
-    corner *= jax.random.bernoulli(chance_key, config.swapped_share)
-    before, labels_before = jax.tree.map(lambda x: jnp.roll(x, 1, axis=0), (views, labels))
-
-    rows, columns, _ = jnp.indices((side, side, 1), sparse=True)
-    image = jnp.where((rows < corner[0]) & (columns < corner[1]), before.image, views.image)
-    in_corner = _share_inside(views.boxes.reshape(-1, 5), corner).reshape(labels.shape)
-    kept = jnp.where(views.visible - in_corner > 1e-4, views.visible - in_corner, 0)
-    given = jnp.roll(jnp.minimum(views.visible, in_corner), 1, axis=0)
-    boxes, visible, labels = (
-        jnp.concatenate(pair, axis=1)
-        for pair in ((views.boxes, before.boxes), (kept, given), (labels, labels_before))
-    )
-    return _view(image, boxes, visible, config), labels
+    return View(move_image(image, symmetry), moved, whole, shown & ~whole)
 
 
 def _share_inside(boxes: Array, size: Array) -> Array:

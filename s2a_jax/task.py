@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from input_pipeline.augment import DetectionAugment, augment_tile, swap_corners
+from input_pipeline.augment import DetectionAugment, augment_tile
 from rs_core.layers.resnet import normalise
 from rs_core.ops import rotated_iou
 from rs_core.training.task import Batch, Loss
@@ -48,16 +48,11 @@ class DetectionTask:
         view = jax.vmap(partial(augment_tile, config=self.augment))(
             keys, _pixels(batch), batch["size"], batch["boxes"], batch["valid"]
         )
-        labels = batch["labels"]
-        if self.augment.swapped_share:
-            view, labels = swap_corners(
-                jax.random.fold_in(key, len(keys)), view, labels, self.augment
-            )
         outputs, updated = self.model.apply(
             variables, view.image.astype(self.dtype), train=True, mutable="batch_stats"
         )
         ignored = view.cut if self.augment.ignore_cut else None
-        targets = Targets(view.boxes, labels, view.whole, ignored)
+        targets = Targets(view.boxes, batch["labels"], view.whole, ignored)
         return Loss(detection_loss(outputs, targets, self.model.config), updated["batch_stats"])
 
     def predict(

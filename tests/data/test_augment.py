@@ -4,7 +4,7 @@ import pytest
 import shapely
 from scipy import ndimage
 
-from input_pipeline.augment import DetectionAugment, augment_tile, swap_corners
+from input_pipeline.augment import DetectionAugment, augment_tile
 from input_pipeline.directions import restatements
 from input_pipeline.phrase_augment import GroundingAugment, augment_phrases
 from input_pipeline.symmetry import FLIP_X, FLIP_Y, TRANSPOSE, move_points
@@ -45,21 +45,6 @@ def test_boxes_move_with_the_image(config, distinct):
         if not (band[[0, -1]].any() or band[:, [0, -1]].any()):  # all of it is in view
             centre = np.array(ndimage.center_of_mass(band))[::-1] + 0.5
             np.testing.assert_allclose(centre, boxes[0, :2], atol=0.2)
-
-
-@pytest.mark.parametrize(("seed", "share"), [(1, 0.0), (1, 1.0), (2, 1.0)])
-def test_swapped_corners_take_their_objects_along(seed, share):
-    config = DetectionAugment(quarter_turns=True, swapped_share=share)
-    before = views(config, [30, 41, 36, 12, 0.5])
-    marks = np.arange(1, len(KEYS) + 1)  # each view's object has its own brightness and label
-    before = before._replace(image=before.image * marks[:, None, None, None])
-    after, labels = jax.device_get(swap_corners(KEYS[seed], before, marks[:, None], config))
-    shown = (after.image[:, None, ..., 0] == labels[..., None, None]).sum(axis=(2, 3)) / (36 * 12)
-    np.testing.assert_allclose(after.visible, shown, atol=0.03)
-    np.testing.assert_array_equal(after.whole, after.visible >= 0.7)
-    np.testing.assert_array_equal(after.boxes, before.boxes[labels - 1, 0])
-    assert after.image.sum() == before.image.sum()
-    assert after.whole[:, 1].any() == bool(share)
 
 
 def test_an_object_larger_than_the_crop_is_still_a_target():
