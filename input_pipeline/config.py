@@ -42,7 +42,8 @@ class DataConfig(ReadOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_fraction("validation_share")
+        if not 0 <= self.validation_share < 1:
+            raise UserError("validation_share must be at least 0 and below 1")
         if not self.train_splits:
             raise UserError("train_splits must name a split")
 

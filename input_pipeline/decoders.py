@@ -142,6 +142,9 @@ class GdalDecoder(Decoder):
         self._alpha = meanings.index(ColorInterp.alpha) if ColorInterp.alpha in meanings else None
         if self._palette is None:
             self.count, self.nodata = file.count, file.nodata
+            if Path(f"{path}.aux.xml").exists():
+                with _with_side_files(path, driver) as described:
+                    self.nodata = described.nodata
             self.natural_bands = _natural_bands(meanings)
             self.dtype = np.dtype(file.dtypes[0].replace("complex_int16", "complex64"))
         else:
@@ -235,10 +238,16 @@ def _open_with_gdal(path: Path, driver: str) -> Any:
         return rasterio.open(path.absolute(), driver=driver)
 
 
-def _read_georeference(path: Path, driver: str) -> Georeference | None:
+@contextmanager
+def _with_side_files(path: Path, driver: str) -> Iterator[Any]:
     """Opens the header again, this time with its world file and .aux.xml in sight."""
     unlisted = rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE")  # a folder may hold 100,000 chips
     with unlisted, _reading(path), _open_with_gdal(path, driver) as file:
+        yield file
+
+
+def _read_georeference(path: Path, driver: str) -> Georeference | None:
+    with _with_side_files(path, driver) as file:
         return Georeference.of(file)
 
 

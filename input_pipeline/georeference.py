@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from affine import Affine
 from rasterio import warp
+from rasterio._err import CPLE_BaseError
 from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 from rasterio.transform import GCPTransformer
 
+from rs_core.errors import UserError
+
+log = logging.getLogger(__name__)
+
 LONLAT = "EPSG:4326"
 WGS84_RADIUS = 6378137.0
 WGS84_ECCENTRICITY_SQUARED = 6.69437999014e-3
+
+
+class Unreachable(UserError):
+    """Points that have no place in the coordinate system that they were to be moved to."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +48,17 @@ class Georeference:
         centre = (dataset.width / 2, dataset.height / 2)
         affine, (points, points_crs) = dataset.transform, dataset.gcps
         if _on_earth(dataset.crs) and not (affine.is_identity or affine.is_degenerate):
-            return cls(dataset.crs, affine, centre)
-        if _on_earth(points_crs) and len(points) >= 3:
-            return cls(points_crs, tuple(points), centre)
-        return None
+            place = cls(dataset.crs, affine, centre)
+        elif _on_earth(points_crs) and len(points) >= 3:
+            place = cls(points_crs, _unbroken(points, points_crs), centre)
+        else:
+            return None
+        try:
+            place.to_lonlat(np.array(centre))
+        except (CPLE_BaseError, Unreachable) as error:
+            log.warning(f"The georeferencing of {dataset.name} cannot be used: {error}")
+            return None
+        return place
 
     def to_map(self, points: np.ndarray) -> np.ndarray:
         """Pixels to (x, y) in the scene's own system."""
@@ -54,9 +71,13 @@ class Georeference:
         with GCPTransformer(list(self.transform)) as fit:
             return np.stack(fit.xy(rows, columns, offset="ul"), axis=-1).reshape(points.shape)
 
+    def to_crs(self, points: np.ndarray, crs: Any) -> np.ndarray:
+        """Pixels to (x, y) in any system. Longitude comes first."""
+        return reproject(self.to_map(points), self.crs, crs)
+
     def to_lonlat(self, points: np.ndarray) -> np.ndarray:
         """Pixels to (longitude, latitude) on WGS 84."""
-        return reproject(self.to_map(points), self.crs, LONLAT)
+        return self.to_crs(points, LONLAT)
 
     def to_pixels(self, points: np.ndarray, crs: Any = None) -> np.ndarray:
         """(x, y) in `crs`, by default the scene's own, to pixels. Longitude comes first."""
@@ -100,7 +121,12 @@ def reproject(points: np.ndarray, source: Any, target: Any) -> np.ndarray:
     points = np.asarray(points, np.float64)
     if not points.size or CRS.from_user_input(source) == CRS.from_user_input(target):
         return points
-    moved = warp.transform(source, target, *points.reshape(-1, 2).T)
+    try:
+        moved = warp.transform(source, target, *points.reshape(-1, 2).T)
+    except CPLE_BaseError as error:
+        raise Unreachable(str(error)) from error
+    if not np.isfinite(moved).all():  # all that GDAL says, after its first 20 failures
+        raise Unreachable("A point is outside the projection's domain")
     return np.stack(moved, axis=-1).reshape(points.shape)
 
 
@@ -108,6 +134,16 @@ def near_longitude(lonlat: np.ndarray, longitude: float | np.ndarray) -> np.ndar
     """The same places, written within 180 degrees of `longitude`: no jump at the antimeridian."""
     turns = np.rint((lonlat[..., 0] - longitude) / 360)
     return np.stack([lonlat[..., 0] - 360 * turns, lonlat[..., 1]], axis=-1)
+
+
+def _unbroken(points: list[GroundControlPoint], crs: CRS) -> tuple[GroundControlPoint, ...]:
+    """Control points with no jump at the antimeridian, which a polynomial could not follow."""
+    if not crs.is_geographic:
+        return tuple(points)
+    places = near_longitude(np.array([(p.x, p.y) for p in points]), points[0].x)
+    return tuple(
+        GroundControlPoint(p.row, p.col, x, y) for p, (x, y) in zip(points, places, strict=True)
+    )
 
 
 def _apply(transform: Affine, points: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from input_pipeline.records import Phrase
 from input_pipeline.store import Example, Store
 from input_pipeline.tensorflow_setup import tfds
 from input_pipeline.tiling import letterbox, on_canvas
-from rs_core.progress import progress
+from rs_core.progress import tracked
 
 type Tokenize = Callable[[Sequence[str]], np.ndarray]
 
@@ -40,20 +40,18 @@ class PhraseImages(Store):
 
     def examples(self) -> Iterator[Example]:
         side, most = self._data.image_size, self._data.phrases_per_image
-        with progress("Preparing images", len(self._rows)) as advance:
-            for path, rows in self._rows.items():
-                with open_scene(path, self._data.radiometry) as scene:
-                    fit = letterbox(scene.height, scene.width, side)
-                    canvas = on_canvas(scene.read(size=fit.size)[0], side, fit.corner)
-                for group in np.array_split(rows, -(-len(rows) // most)):
-                    yield {
-                        "image": canvas,
-                        "extent": fit.extent,
-                        "boxes": fit.from_scene(self._boxes[group]).astype(np.float32),
-                        "tokens": self._tokens[group],
-                        "valid": np.ones(len(group), bool),
-                    }
-                advance()
+        for path, rows in tracked("Preparing images", self._rows.items()):
+            with open_scene(path, self._data.radiometry) as scene:
+                fit = letterbox(scene.height, scene.width, side)
+                canvas = on_canvas(scene.read(size=fit.size)[0], side, fit.corner)
+            for group in np.array_split(rows, -(-len(rows) // most)):
+                yield {
+                    "image": canvas,
+                    "extent": fit.extent,
+                    "boxes": fit.from_scene(self._boxes[group]).astype(np.float32),
+                    "tokens": self._tokens[group],
+                    "valid": np.ones(len(group), bool),
+                }
 
 
 def _restated_tokens(phrases: Sequence[Phrase], tokenize: Tokenize) -> np.ndarray:

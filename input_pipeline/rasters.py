@@ -116,9 +116,9 @@ def open_scene(source: str | Path | np.ndarray, radiometry: Radiometry = Radiome
 
     if not isinstance(source, str | os.PathLike):
         return Scene(source, ArrayDecoder(source), radiometry)
-    decoder = open_decoder(Path(source))
+    decoder = open_decoder(path := Path(source).expanduser())
     try:
-        return Scene(Path(source), decoder, radiometry)
+        return Scene(path, decoder, radiometry)
     except BaseException:
         decoder.close()
         raise

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from input_pipeline.records import Dataset, LabelledImage, Phrase, Problem
-from rs_core.errors import UserError
 
 # As DOTA's devkit and MMRotate name tiles: P0001__1024__0___824.
 _TILE_NAME = re.compile(r"(.+?)__[\d.]+__\d+___\d+")
@@ -22,8 +21,6 @@ def with_validation[Record: (LabelledImage, Phrase)](
     The choice hangs on the images' names alone, so it is the same on any machine. Identical
     images, and the tiles of one scene, stay on one side. Data that cannot be parted is unchanged.
     """
-    if not 0 <= share < 1:
-        raise UserError(f"The validation share must be at least 0 and below 1, not {share}")
     if share == 0 or dataset.splits.get("val"):
         return dataset
     train = dataset.splits.get("train", [])

@@ -49,6 +49,8 @@ class Store(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: i
                 shutil.rmtree(leftover)
             offline = tfds.download.DownloadConfig(try_download_gcs=False)
             self.download_and_prepare(download_config=offline)
+            # If another process built it after this one was made, TFDS has not read its counts.
+            self.info.read_from_directory(self.data_dir)
         return self
 
     @property

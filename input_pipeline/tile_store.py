@@ -15,7 +15,7 @@ from input_pipeline.store import Example, Store
 from input_pipeline.tensorflow_setup import tfds
 from input_pipeline.tiling import cut_tiles, on_canvas
 from rs_core.errors import UserError
-from rs_core.progress import progress
+from rs_core.progress import tracked
 
 log = logging.getLogger(__name__)
 
@@ -51,15 +51,13 @@ class DetectionTiles(Store):
 
     def examples(self) -> Iterator[Example]:
         tiles = never_whole = 0
-        with progress("Cutting tiles from images", len(self._records)) as advance:
-            for path, image in self._records:
-                seen = np.zeros(len(image.classes), bool)
-                with open_scene(path, self._data.radiometry) as scene:
-                    for example in self._tiles(scene, image, seen):
-                        tiles += 1
-                        yield example
-                never_whole += int((~seen).sum())
-                advance()
+        for path, image in tracked("Cutting tiles from images", self._records):
+            seen = np.zeros(len(image.classes), bool)
+            with open_scene(path, self._data.radiometry) as scene:
+                for example in self._tiles(scene, image, seen):
+                    tiles += 1
+                    yield example
+            never_whole += int((~seen).sum())
         if not tiles:
             raise UserError("The images gave no tile: they hold no valid pixels or no objects.")
         if never_whole:

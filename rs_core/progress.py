@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
@@ -50,3 +50,11 @@ def progress(what: str, total: int, done: int = 0) -> Iterator[Callable[..., Non
                 last_line = time.monotonic()
 
         yield advance
+
+
+def tracked[T](what: str, items: Collection[T]) -> Iterator[T]:
+    """The items, with `progress` over them."""
+    with progress(what, len(items)) as advance:
+        for item in items:
+            yield item
+            advance()

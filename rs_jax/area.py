@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import shapely
-from rasterio._err import CPLE_BaseError
 from rasterio.errors import CRSError
 
-from input_pipeline.georeference import LONLAT, reproject
+from input_pipeline.georeference import LONLAT, Unreachable
 from input_pipeline.rasters import Scene
 from input_pipeline.readers.map_layers import read_layers
 from input_pipeline.readers.problems import BadLabel
@@ -37,15 +36,13 @@ class Area:
             try:
                 # Only what is near the scene is projected: a world's coastline would fold over.
                 border = shapely.segmentize(frame.buffer(16), frame.length / _EDGE_PIECES)
-                near = shapely.transform(
-                    border, lambda xy: reproject(where.to_map(xy), where.crs, self.crs)
-                )
+                near = shapely.transform(border, lambda xy: where.to_crs(xy, self.crs))
                 near = shapely.make_valid(near)
                 shape = shapely.segmentize(shape & near, near.length / _EDGE_PIECES)
                 shape = shapely.make_valid(
                     shapely.transform(shape, lambda xy: where.to_pixels(xy, self.crs))
                 )
-            except (CPLE_BaseError, CRSError) as error:
+            except (Unreachable, CRSError) as error:
                 raise UserError(f"The area cannot be put on {scene.name}: {error}") from error
         shape &= frame
         shapely.prepare(shape)

@@ -10,7 +10,7 @@ from input_pipeline.rasters import open_scene
 from input_pipeline.readers.folder import images_among, walk
 from input_pipeline.readers.queries import read_queries
 from rs_core.errors import UserError
-from rs_core.progress import progress
+from rs_core.progress import tracked
 from rs_jax.area import as_area
 from rs_jax.detector import Detector
 from rs_jax.grounder import Grounder
@@ -100,12 +100,10 @@ def _for_each_image[Result](
     if len(images) == 1:
         return [predict(images[0])], []
     results, failed = [], []
-    with progress("Images", len(images)) as advance:
-        for image in images:
-            try:
-                results.append(predict(image))
-            except UserError as error:
-                log.error(str(error) if image.stem in str(error) else f"{image}: {error}")
-                failed.append(image)
-            advance()
+    for image in tracked("Images", images):
+        try:
+            results.append(predict(image))
+        except UserError as error:
+            log.error(str(error) if image.stem in str(error) else f"{image}: {error}")
+            failed.append(image)
     return results, failed

@@ -23,11 +23,10 @@ from rs_jax.runs import Run
 from rs_jax.scene_search import ALL_FLIPS, NO_FLIP, SceneSearch
 from rs_jax.schema import DetectionConfig
 from rs_jax.tasks import detection_task
+from s2a_jax.decode import MIN_SCORE, MIN_SCORE_FOR_AP, NMS_IOU
 
 log = logging.getLogger(__name__)
 
-MIN_SCORE = 0.3
-MIN_SCORE_FOR_AP = 0.05
 _MAX_ENLARGEMENT = 8
 _CLOSE_ENOUGH = 0.05  # a difference in ground resolution that is not worth resampling for
 
@@ -47,7 +46,7 @@ class SearchOptions(Settings):
     """
 
     min_score: float | None = None
-    nms_iou: float = 0.1
+    nms_iou: float = NMS_IOU
     classes: tuple[str, ...] | None = None
     tile: int | None = None
     overlap: int | None = None

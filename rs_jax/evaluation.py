@@ -14,14 +14,15 @@ from input_pipeline.records import Dataset, LabelledImage, Phrase
 from input_pipeline.sources import open_dataset, records_of
 from input_pipeline.splits import also_in
 from rs_core.errors import UserError
-from rs_core.progress import progress
+from rs_core.progress import tracked
 from rs_core.training.checkpoints import Which
 from rs_jax.config import parse_overrides
-from rs_jax.detector import MIN_SCORE_FOR_AP, Detector
+from rs_jax.detector import Detector
 from rs_jax.grounder import Grounder
 from rs_jax.loading import load
 from rs_jax.runs import open_run
 from rs_jax.scoring import Report, ScoreOptions, score_results
+from s2a_jax.decode import MIN_SCORE_FOR_AP
 from tacmt_jax.metrics import grounding_metrics
 
 log = logging.getLogger(__name__)
@@ -97,11 +98,9 @@ def _detection_report(
     model: Detector, images: list[LabelledImage], options: ScoreOptions | None
 ) -> Report:
     results = []
-    with progress("Images", len(images)) as advance:
-        for image in images:
-            assert image.image is not None
-            results.append(model.predict(image.image, min_score=MIN_SCORE_FOR_AP))
-            advance()
+    for image in tracked("Images", images):
+        assert image.image is not None
+        results.append(model.predict(image.image, min_score=MIN_SCORE_FOR_AP))
     return score_results(results, images, options)
 
 
@@ -113,8 +112,6 @@ def _grounding_scores(model: Grounder, phrases: list[Phrase], shuffle: bool) -> 
     for row, phrase in enumerate(phrases):
         rows_of[phrase.image].append(row)
     boxes = np.empty((len(phrases), 4))
-    with progress("Images", len(rows_of)) as advance:
-        for image, rows in rows_of.items():
-            boxes[rows] = model.predict(image, [texts[row] for row in rows]).boxes
-            advance()
+    for image, rows in tracked("Images", rows_of.items()):
+        boxes[rows] = model.predict(image, [texts[row] for row in rows]).boxes
     return grounding_metrics(boxes, np.array([phrase.box for phrase in phrases]))

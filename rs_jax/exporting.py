@@ -16,10 +16,11 @@ from rs_core.ops import long_side_first
 from rs_core.settings import Settings
 from rs_core.training.checkpoints import Which
 from rs_jax.config import validated
-from rs_jax.detector import MIN_SCORE, SearchOptions
+from rs_jax.detector import SearchOptions
 from rs_jax.runs import Run, open_run
 from rs_jax.schema import DetectionConfig, GroundingConfig
 from rs_jax.tasks import detection_task, grounding_task
+from s2a_jax.decode import MIN_SCORE
 from tacmt_jax.config import RELEASED_WORDS
 from tacmt_jax.text import read_text
 

@@ -10,22 +10,21 @@ from rs_jax.loading import load
 from rs_jax.runs import Run
 
 log = logging.getLogger(__name__)
-_CLASS_LAYERS = ("heads/fam_cls/out", "heads/odm_cls/out")
 
 
 def started_from(source: str, run: Run, fresh: Variables) -> Variables:
     """`fresh`, with every weight that the run in `source` has in the same name and shape.
 
-    The class layers are kept only if the classes are the same. What stays fresh is logged.
+    A layer is kept only if its outputs mean the same. What stays fresh is logged.
     """
     earlier = load(source)
-    other_classes = earlier.run.manifest.class_names != run.manifest.class_names
+    unfit = _other_meanings(earlier.run, run)
     old, new = flatten_dict(earlier.variables), flatten_dict(fresh)
     reset = set()
     for path, weight in new.items():
         layer = "/".join(path[1:-1])
         fits = path in old and old[path].shape == weight.shape
-        if fits and not (other_classes and layer in _CLASS_LAYERS):
+        if fits and layer not in unfit:
             new[path] = old[path]
         else:
             reset.add(layer)
@@ -38,3 +37,12 @@ def started_from(source: str, run: Run, fresh: Variables) -> Variables:
     if dropped:
         log.warning(f"This model has no place for its layers {some_of(sorted(dropped))}.")
     return unflatten_dict(new)
+
+
+def _other_meanings(earlier: Run, run: Run) -> list[str]:
+    layers = []
+    if earlier.manifest.class_names != run.manifest.class_names:
+        layers += ["heads/fam_cls/out", "heads/odm_cls/out"]
+    if len({getattr(r.config.model, "smooth_angles", None) for r in (earlier, run)}) > 1:
+        layers += ["heads/fam_reg/out"]
+    return layers

@@ -1,15 +1,13 @@
 """What a data set holds and what is wrong with it, found by opening every labelled image."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from input_pipeline.polygons import polygons_to_boxes
 from input_pipeline.radiometry import Radiometry
@@ -19,10 +17,9 @@ from input_pipeline.readers.objects import upright_corners
 from input_pipeline.records import Dataset, LabelledImage, Phrase, Problem
 from input_pipeline.splits import repeated_images
 from rs_core.errors import UserError
-from rs_core.files import written_whole
-from rs_jax.pictures import draw_polygons
+from rs_core.progress import tracked
+from rs_jax.pictures import SAVED_SIDE, draw_polygons, save_picture, shrunk_size
 
-MAX_PICTURE_SIDE = 4096
 _READERS = 4  # threads, each of which may hold a whole decoded image
 
 type Record = LabelledImage | Phrase
@@ -79,31 +76,6 @@ def inspect_dataset(
     }
 
 
-def report_lines(report: dict[str, Any]) -> Iterator[str]:
-    """The same report, for reading."""
-    yield f"{report['root']} ({report['format']})"
-    yield f"images: {report['images']:,}, objects: {report['objects']:,}"
-    for key in ("missing_images", "unlabelled_images", "skipped_objects", "difficult_objects"):
-        if report[key]:
-            yield f"  {key.replace('_', ' ')}: {report[key]:,}"
-    splits = {name: counts.values() for name, counts in report["splits"].items()}
-    sizes = {key.replace("_", " "): s.values() for key, s in report["sizes"].items() if s}
-    yield from _table(("split", "images", "objects"), splits)
-    yield from _table(("class", "objects"), {name: [n] for name, n in report["classes"].items()})
-    yield from _table(("pixels", "least", "median", "most"), sizes)
-    yield f"\nproblems: {len(report['problems']) or 'none'}"
-    for problem in report["problems"]:
-        yield f"  {'error' if problem['fatal'] else 'warning'}: {Problem(**problem)}"
-
-
-def _table(header: tuple[str, ...], rows: dict[str, Any]) -> Iterator[str]:
-    if rows:
-        width = max(map(len, [header[0], *rows]))
-        yield f"\n{header[0]:<{width}}" + "".join(f"{title:>10}" for title in header[1:])
-        for name, values in rows.items():
-            yield f"{name:<{width}}" + "".join(f"{value:>10,.0f}" for value in values)
-
-
 def _distinct(splits: Iterable[list[Record]]) -> list[Record]:
     """Each record once, though it may be in several splits."""
     return list({id(record): record for records in splits for record in records}.values())
@@ -150,17 +122,10 @@ def _open_images(
             _draw(pixels, size, by_image[image], class_names, pictures[image])
         return size
 
-    sizes, problems, console = [], [], Console(stderr=True)
+    sizes, problems = [], []
     with ThreadPoolExecutor(_READERS) as pool:
-        results = track(
-            pool.map(look_at, by_image),
-            "Opening images",
-            total=len(by_image),
-            console=console,
-            transient=True,
-            disable=not console.is_terminal,
-        )
-        for result, records in zip(results, by_image.values(), strict=True):
+        labels = tracked("Opening images", by_image.values())
+        for records, result in zip(labels, pool.map(look_at, by_image), strict=True):
             if isinstance(result, Problem):
                 problems.append(result)
             else:
@@ -176,9 +141,7 @@ def _read(
         size = height, width = scene.height, scene.width
         if not whole:  # The last pixel shows a download that was cut short.
             return size, scene.read((width - 1, height - 1, 1, 1))[0]
-        scale = min(1, MAX_PICTURE_SIDE / max(size))
-        shrunk = max(1, round(height * scale)), max(1, round(width * scale))
-        return size, scene.read(size=shrunk)[0]
+        return size, scene.read(size=shrunk_size(height, width, SAVED_SIDE))[0]
 
 
 def _outside(record: Record, height: int, width: int) -> Problem | None:
@@ -213,7 +176,6 @@ def _draw(
     polygons = polygons * np.divide(pixels.shape[:2], size)[::-1]
     picture = draw_polygons(pixels, polygons, np.array([index[n] for n in written]), list(index))
     try:
-        with written_whole(path) as draft:
-            picture.save(draft, quality=92, subsampling=0)
+        save_picture(picture, path)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}. Give --draw a folder.") from None

@@ -16,7 +16,7 @@ from input_pipeline.records import Dataset, LabelledImage
 from input_pipeline.rule_phrases import KINDS, facts_about
 from rs_core.errors import UserError
 from rs_core.files import written_whole
-from rs_core.progress import progress
+from rs_core.progress import tracked
 from rs_jax.read_settings import read_settings
 
 log = logging.getLogger(__name__)
@@ -50,10 +50,8 @@ def make_phrases(
         require_usable(dataset)
         splits = _splits_with_images(dataset)
         rows: dict[LabelledImage, list[str]] = {r: [] for part in splits.values() for r in part}
-        with progress("Images", len(rows)) as advance:
-            for record in rows:
-                rows[record] = _rows(record, out, kinds, per_image, seed)
-                advance()
+        for record in tracked("Images", rows):
+            rows[record] = _rows(record, out, kinds, per_image, seed)
         if not any(rows.values()):
             raise UserError(
                 f"No phrase of the kinds {', '.join(kinds)} fits exactly one object in {data}. "

@@ -9,6 +9,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from rs_core.files import written_whole
+
+SAVED_SIDE = 4096
 MAX_LEGEND_ENTRIES = 40
 MAX_WRITTEN_SCORES = 60  # more would cover the objects
 MIN_WIDTH = 200  # of the picture, to leave the legend room
@@ -16,6 +19,17 @@ MIN_WIDTH = 200  # of the picture, to leave the legend room
 EAST_ASIAN_FONTS = ("NotoSansCJK-Regular.ttc", "msyh.ttc", "Hiragino Sans GB.ttc")
 
 type Colour = tuple[int, int, int]
+
+
+def shrunk_size(height: int, width: int, max_side: int) -> tuple[int, int]:
+    scale = min(1.0, max_side / max(height, width))
+    return max(1, round(height * scale)), max(1, round(width * scale))
+
+
+def save_picture(picture: Image.Image, path: Path) -> None:
+    with written_whole(path) as draft:
+        # JPEG's usual colour subsampling would wash out lines one pixel wide.
+        picture.save(draft, quality=92, subsampling=0, compress_level=1)
 
 
 def draw_polygons(

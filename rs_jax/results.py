@@ -141,11 +141,10 @@ type Result = Detections | Groundings
 
 def _plot(result: Result, labels: np.ndarray, names: Sequence[str], max_side: int) -> Image.Image:
     from input_pipeline.rasters import open_scene
-    from rs_jax.pictures import draw_polygons
+    from rs_jax.pictures import draw_polygons, shrunk_size
 
     source = result.source
-    scale = min(1.0, max_side / max(source.height, source.width))
-    height, width = (max(1, round(side * scale)) for side in (source.height, source.width))
+    height, width = shrunk_size(source.height, source.width, max_side)
     with open_scene(source.image, source.radiometry) as scene:
         pixels, _ = scene.read(size=(height, width))
     polygons = result.polygons * (width / source.width, height / source.height)

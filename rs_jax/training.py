@@ -12,14 +12,13 @@ from rs_core.training import hosts
 from rs_core.training.loop import Trainer
 from rs_core.weights.porting import Variables
 from rs_jax.fine_tuning import started_from
-from rs_jax.runs import (
-    Run,
-    open_run,
+from rs_jax.resuming import (
     require_same_config,
     require_same_data,
     sole_writer,
     started_run,
 )
+from rs_jax.runs import Run, open_run
 from rs_jax.runtime import tune_jax
 from rs_jax.samples import sample_writer
 from rs_jax.schema import DetectionConfig, load_config, with_absolute_paths

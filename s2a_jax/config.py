@@ -26,6 +26,8 @@ class S2ANetConfig(Settings):
             version.
         positive_share: An anchor is also positive at this share of its object's best IoU.
         iou_loss_weight: Weight of 1 - rotated IoU, added to each head's box loss.
+        box_loss_weight: Of each head's whole box loss, beside its class loss.
+        smooth_angles: Box targets have no jump where the angle wraps. FAM then has no IoU loss.
         iou_scores: ODM learns to score a box by its IoU, so that NMS keeps the best-placed one.
         cells_per_level: At most this many cells of a level are decoded.
         max_detections: At most this many detections are kept in a tile.
@@ -42,6 +44,8 @@ class S2ANetConfig(Settings):
     anchor_form: AnchorForm = "corner"
     positive_share: float | None = None
     iou_loss_weight: float = 0.0
+    box_loss_weight: float = 1.0
+    smooth_angles: bool = False
     iou_scores: bool = False
     cells_per_level: int | None = None
     max_detections: int | None = None
@@ -49,5 +53,6 @@ class S2ANetConfig(Settings):
     def __post_init__(self) -> None:
         self.require_positive("channels", "max_keys", "constant_factor", "anchor_scale")
         self.require_positive("positive_share", "cells_per_level", "max_detections")
+        self.require_positive("box_loss_weight")
         if self.channels % 8:
             raise UserError(f"channels must be a multiple of 8, not {self.channels}")

@@ -12,6 +12,10 @@ from s2a_jax.anchors import STRIDES, cells_on_image, level_shapes
 from s2a_jax.config import S2ANetConfig
 from s2a_jax.heads import Outputs
 
+MIN_SCORE = 0.3
+MIN_SCORE_FOR_AP = 0.05
+NMS_IOU = 0.1
+
 
 class PaddedDetections(NamedTuple):
     """A batch's detections, best first, padded to K in each image."""
@@ -29,8 +33,8 @@ def decode_detections(
     sizes: Array,
     config: S2ANetConfig,
     *,
-    min_score: float | Array = 0.05,
-    nms_iou: float | Array = 0.1,
+    min_score: float | Array = MIN_SCORE_FOR_AP,
+    nms_iou: float | Array = NMS_IOU,
     levels: int = len(STRIDES),
 ) -> PaddedDetections:
     """Thresholds, decodes and suppresses, class by class.

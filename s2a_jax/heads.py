@@ -15,6 +15,7 @@ from s2a_jax.align_conv import AlignConv
 from s2a_jax.anchors import STRIDES, from_grid_anchors, grid_anchors
 from s2a_jax.config import S2ANetConfig
 from s2a_jax.oriented import OrientedConv, pool_orientations
+from s2a_jax.smooth_angles import stretch_to_deltas
 
 _PRIOR_LOGIT = -math.log(99)  # every class starts at a probability of 0.01
 
@@ -74,7 +75,10 @@ class Heads(nn.Module):
         grid = grid_anchors([(x.shape[1], x.shape[2]) for x in levels], self.config.anchor_scale)
         outputs, start = [], 0
         for i, (x, stride) in enumerate(zip(levels, STRIDES, strict=True)):
-            deltas = from_grid_anchors(recomputed(fam_reg, x), stride, self.config)
+            deltas = recomputed(fam_reg, x)
+            if self.config.smooth_angles:
+                deltas = stretch_to_deltas(deltas)
+            deltas = from_grid_anchors(deltas, stride, self.config)
             anchors = jnp.broadcast_to(grid[start : start + deltas.shape[1]], deltas.shape)
             start += deltas.shape[1]
             refined = decode_deltas(anchors, jax.lax.stop_gradient(deltas))

@@ -15,7 +15,8 @@ class BottomUpPath(nn.Module):
     @nn.compact
     def __call__(self, c2: Array, p3: Array, p4: Array, p5: Array) -> list[Array]:
         channels = p3.shape[-1]
-        dilated = Conv(channels, stride=2, dilation=2, name="down3")(p3)
+        # At stride 2 and dilation 2, every tap falls on a cell that the stride keeps.
+        dilated = Conv(channels, name="down3")(p3[:, ::2, ::2])
         pooled = nn.avg_pool(p3, (3, 3), (2, 2), ((1, 1), (1, 1)))
         h4 = Conv(channels, name="out4")(p4 + dilated + pooled)
 

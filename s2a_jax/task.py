@@ -18,7 +18,7 @@ from rs_core.training.task import Batch, Loss
 from rs_core.weights.porting import Variables
 from rs_core.weights.resnet import with_pretrained_backbone
 from s2a_jax.anchors import trusted_levels
-from s2a_jax.decode import PaddedDetections, decode_detections
+from s2a_jax.decode import MIN_SCORE_FOR_AP, NMS_IOU, PaddedDetections, decode_detections
 from s2a_jax.loss import Targets, detection_loss
 from s2a_jax.metrics import APKind, average_precision, class_curves, match_detections
 from s2a_jax.model import S2ANet
@@ -59,8 +59,8 @@ class DetectionTask:
         self,
         variables: Variables,
         batch: Batch,
-        min_score: float | Array = 0.05,
-        nms_iou: float | Array = 0.1,
+        min_score: float | Array = MIN_SCORE_FOR_AP,
+        nms_iou: float | Array = NMS_IOU,
     ) -> PaddedDetections:
         outputs: Any = self.model.apply(variables, _pixels(batch).astype(self.dtype))
         canvas, config = batch["image"].shape[1:3], self.model.config

@@ -1,4 +1,4 @@
-"""BERT (Devlin et al., 2019) without its pooler, and where its weights are in a state dict."""
+"""BERT (Devlin et al., 2019) without its pooler."""
 
 from dataclasses import dataclass
 
@@ -8,22 +8,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from rs_core.layers.norm import layer_norm
-from rs_core.weights.hub import load_tensors
-from rs_core.weights.porting import Variables, port, renamer
 from tacmt_jax.blocks import EncoderLayer, dropped
-
-BERT_RULES = [
-    (r"bert\.(\w+_embeddings)", r"bert.embeddings.\1"),
-    (r"bert\.norm\.", "bert.embeddings.LayerNorm."),
-    (r"(bert\.layer\d+)\.self_attn\.out\.", r"\1.attention.output.dense."),
-    (r"(bert\.layer\d+)\.self_attn\.", r"\1.attention.self."),
-    (r"(bert\.layer\d+)\.norm1", r"\1.attention.output.LayerNorm"),
-    (r"(bert\.layer\d+)\.linear1", r"\1.intermediate.dense"),
-    (r"(bert\.layer\d+)\.linear2", r"\1.output.dense"),
-    (r"(bert\.layer\d+)\.norm2", r"\1.output.LayerNorm"),
-    (r"bert\.layer(\d+)", r"bert.encoder.layer.\1"),
-]
-BERT_UNUSED = r"bert\.(pooler\..*|cls\..*|embeddings\.position_ids)"
 
 
 @dataclass(frozen=True)
@@ -74,11 +59,3 @@ class Bert(nn.Module):
             )(x, mask=mask, train=train)
             outputs.append(x)
         return outputs
-
-
-def pretrained_bert(template: Variables, model: str) -> Variables:
-    """The variables of a `Bert`, from a hub name or a local folder."""
-    modern = renamer([(r"^(bert\.)?", "bert."), (r"\.gamma$", ".weight"), (r"\.beta$", ".bias")])
-    tensors = {modern(key): tensor for key, tensor in load_tensors(model).items()}
-    torch_key = renamer([("^", "bert."), *BERT_RULES])
-    return port(template, tensors, torch_key, source=model, unused=BERT_UNUSED)

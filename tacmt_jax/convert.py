@@ -6,7 +6,8 @@ from rs_core.layers.resnet import ResNetConfig
 from rs_core.weights.attention import ATTENTION_RULES, unpacked
 from rs_core.weights.porting import Tensors, Variables, count_of, length_of, port, renamer
 from rs_core.weights.resnet import depth_of
-from tacmt_jax.bert import BERT_RULES, BERT_UNUSED, BertShape
+from tacmt_jax.bert import BertShape
+from tacmt_jax.bert_weights import BERT_RULES, BERT_UNUSED
 from tacmt_jax.config import TACMTConfig
 from tacmt_jax.model import TACMT
 from tacmt_jax.rtdetr import RTDETR_RULES

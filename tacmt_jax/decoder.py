@@ -89,6 +89,7 @@ class DeformableAttention(nn.Module):
             2 * count,
             kernel_init=zeros,
             bias_init=lambda *_: _spread_offsets(self.heads, len(levels)),
+            precision="highest",  # an accelerator would round the factors to 8 or 11 bits
             name="sampling_offsets",
         )(exact).reshape(*shape, 2)
         logits = linear(exact, count, "attention_weights", zeros).reshape(shape)

@@ -82,7 +82,7 @@ def _read(source: str) -> Tensors:
     if path.suffix in (".pth", ".pt"):
         tensors = state_dict_in(load_torch_file(path), source)
     else:
-        tensors = load_tensors(str(path) if path.is_dir() else source)
+        tensors = load_tensors(source)
     if not is_rtdetr(tensors):
         raise UserError(
             f"{source} is not an RT-DETR: its weights start with {', '.join(list(tensors)[:3])}. "

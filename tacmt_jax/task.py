@@ -17,7 +17,7 @@ from rs_core.ops import cxcywh_to_xyxy, xyxy_to_cxcywh
 from rs_core.training.task import Batch, Loss
 from rs_core.weights.porting import Variables, part_of, with_part
 from rs_core.weights.resnet import with_pretrained_backbone
-from tacmt_jax.bert import pretrained_bert
+from tacmt_jax.bert_weights import pretrained_bert
 from tacmt_jax.loss import grounding_loss, selection_loss
 from tacmt_jax.metrics import grounding_metrics
 from tacmt_jax.model import TACMT

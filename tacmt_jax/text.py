@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 from input_pipeline.directions import restatements
 from rs_core.errors import UserError
 from rs_core.files import written_whole
-from rs_core.weights.hub import bound_hub_timeout, model_file
+from rs_core.weights.hub import fetching, model_file
 from tacmt_jax.bert import BertShape
 from tacmt_jax.config import RELEASED_WORDS, TACMTConfig, TextConfig
 
@@ -82,14 +82,8 @@ def new_text(config: TextConfig, phrases: Iterable[str]) -> Text:
 
 def pretrained_tokenizer(model: str) -> Tokenizer:
     """The tokenizer of a BERT on the hub or in a folder."""
-    bound_hub_timeout()
-    try:
-        tokenizer = _bert_tokenizer_class().from_pretrained(model)
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"Could not get the tokenizer of '{model}'. Check the name and the network, or give a "
-            "local folder with its vocab.txt or tokenizer.json."
-        ) from error
+    with fetching(f"the tokenizer of '{model}' (vocab.txt or tokenizer.json)"):
+        tokenizer = _bert_tokenizer_class().from_pretrained(os.path.expanduser(model))  # noqa: PTH111
     if tokenizer.pad_token_id != PADDING or len(tokenizer) <= len(_SPECIAL):
         raise UserError(f"'{model}' has no WordPiece vocabulary that starts with [PAD].")
     return tokenizer.backend_tokenizer

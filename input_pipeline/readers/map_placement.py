@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import shapely
-from rasterio._err import CPLE_BaseError
 from rasterio.errors import CRSError
 
 from input_pipeline.decoders import open_decoder
-from input_pipeline.georeference import Georeference, reproject
+from input_pipeline.georeference import Georeference, Unreachable
 from input_pipeline.readers import text
 from input_pipeline.readers.folder import Folder, image_stem
 from input_pipeline.readers.map_layers import Layer, read_layers
@@ -132,11 +132,10 @@ class _Placer:
     def _footprint(self, image: Path, crs: str) -> shapely.Polygon:
         if (ground := self._ground(image)) is None:
             return shapely.Polygon()
-        where = ground.georeference
         border = shapely.segmentize(ground.frame, ground.frame.length / 64)
         try:
-            return shapely.transform(border, lambda xy: reproject(where.to_map(xy), where.crs, crs))
-        except CPLE_BaseError:  # The image is beyond the reach of the layer's projection.
+            return shapely.transform(border, lambda xy: ground.georeference.to_crs(xy, crs))
+        except Unreachable:
             return shapely.Polygon()
         except CRSError:
             raise BadLabel(f"its coordinate system, {crs:.60}, is unknown") from None
@@ -148,7 +147,7 @@ class _Placer:
             return shapely.transform(
                 layer.shapes[indices], lambda xy: ground.georeference.to_pixels(xy, layer.crs)
             )
-        except (CPLE_BaseError, CRSError) as error:
+        except (Unreachable, CRSError) as error:
             raise BadLabel(f"cannot be put on {image.name}: {error}; check its CRS") from None
 
 
@@ -157,8 +156,6 @@ def _ground(image: Path) -> _Ground | None:
         decoder = open_decoder(image)
     except UserError as error:
         raise BadLabel(str(error)) from None
-    try:
+    with closing(decoder):
         where = decoder.georeference()
-    finally:
-        decoder.close()
     return _Ground(where, shapely.box(0, 0, decoder.width, decoder.height)) if where else None

@@ -19,7 +19,7 @@ _WIDE, _WINOGRAD_CELLS = 32, 256
 _HE_NORMAL = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 
 
-def conv2d(x: Array, kernel: Array, *, stride: int = 1, dilation: int = 1) -> Array:
+def conv2d(x: Array, kernel: Array, *, stride: int = 1) -> Array:
     """Convolves [B, H, W, in] with an odd-sized [k, k, in, out] kernel, padding both sides alike.
 
     Every convolution of both models comes through here, and takes the platform's fastest form.
@@ -28,9 +28,7 @@ def conv2d(x: Array, kernel: Array, *, stride: int = 1, dilation: int = 1) -> Ar
     size, _, inputs, outputs = kernel.shape
     if size == 1:
         return x[:, ::stride, ::stride] @ kernel[0, 0]
-    if stride == dilation > 1:  # its taps all fall on the cells that the stride keeps
-        return conv2d(x[:, ::stride, ::stride], kernel)
-    if on_cpu() and (size, dilation, x.dtype) == (3, 1, jnp.float32):
+    if on_cpu() and (size, x.dtype) == (3, jnp.float32):
         cells, wide = x.size // inputs, min(inputs, outputs) >= _WIDE
         if stride == 1 and 9 * outputs <= inputs:
             return _multiplied_then_shifted(x, kernel)
@@ -38,13 +36,12 @@ def conv2d(x: Array, kernel: Array, *, stride: int = 1, dilation: int = 1) -> Ar
             return winograd_conv(x, kernel)
         if (stride == 1 and wide) or (stride == 2 and inputs >= _WIDE and halves_evenly(x)):
             return _shifted_then_multiplied(x, kernel, stride)
-    pad = dilation * (size // 2)
+    pad = size // 2
     return jax.lax.conv_general_dilated(
         x,
         kernel,
         (stride, stride),
         ((pad, pad), (pad, pad)),
-        rhs_dilation=(dilation, dilation),
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
     )
 
@@ -72,7 +69,6 @@ class Conv(nn.Module):
     features: int
     size: int = 3
     stride: int = 1
-    dilation: int = 1
     kernel_init: Initializer = nn.initializers.xavier_uniform()
     bias_init: Initializer = nn.initializers.zeros
 
@@ -81,7 +77,7 @@ class Conv(nn.Module):
         shape = (self.size, self.size, x.shape[-1], self.features)
         kernel = self.param("kernel", self.kernel_init, shape)
         bias = self.param("bias", self.bias_init, (self.features,))
-        return conv2d(x, kernel, stride=self.stride, dilation=self.dilation) + bias.astype(x.dtype)
+        return conv2d(x, kernel, stride=self.stride) + bias.astype(x.dtype)
 
 
 class ConvNorm(nn.Module):

@@ -68,7 +68,7 @@ class Checkpoints:
     def save(self, step: int, parts: dict[str, Any], score: float | None = None) -> None:
         metrics = None if score is None else {"score": score}
         try:
-            self._orbax.save_checkpointables(step, parts, metrics=metrics)
+            self._orbax.save_checkpointables(step, dict(parts), metrics=metrics)
         except (ValueError, OSError) as error:  # TensorStore reports a full disk as a ValueError
             raise UserError(
                 f"Could not save step {step} in {self._folder}: {str(error).partition(' [')[0]}. "

@@ -15,6 +15,7 @@ class TrainConfig(Settings):
         steps: Overrides the length of the run. Settings in epochs stretch with it.
         batch_size: Examples in an optimiser step, over all devices.
         device_batch: At most this many pass through a device at once; the rest are accumulated.
+        optimizer: `muon` is for kernels, with AdamW for the rest, at the same rate.
         rate_batch: The batch size that `rate` is for; the rate is scaled to `batch_size`.
         warmup_from: The share of the rate that warm-up starts at.
         drop_epochs: With the `drops` schedule, the rate falls tenfold after each of these.
@@ -32,7 +33,7 @@ class TrainConfig(Settings):
     device_batch: int | None = None
     seed: int = 0
 
-    optimizer: Literal["sgd", "adamw"] = "adamw"
+    optimizer: Literal["sgd", "adamw", "muon"] = "adamw"
     rate: float = 1e-4
     rate_batch: int | None = None
     weight_decay: float = 1e-4

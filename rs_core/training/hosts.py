@@ -13,7 +13,7 @@ def join(address: str, count: int, index: int) -> None:
     """Waits for all `count` hosts. Host 0 listens at `address` alone, not on every interface."""
     if not (address.rpartition(":")[2].isdecimal() and 0 <= index < count):
         raise UserError("--hosts takes ADDRESS:PORT, a count, and an index from 0 to below that.")
-    jax.distributed.initialize(
+    _initialize(
         address,
         count,
         index,
@@ -24,9 +24,15 @@ def join(address: str, count: int, index: int) -> None:
 
 def join_cluster() -> None:
     try:
-        jax.distributed.initialize()
+        _initialize()
     except ValueError as error:
         raise UserError(f"No cluster was found ({error}) Name the hosts with --hosts.") from error
+
+
+def _initialize(*arguments: Any, **options: Any) -> None:
+    # That service would swallow a SIGTERM sent before the trainer starts to listen for it.
+    jax.config.update("jax_enable_preemption_service", False)
+    jax.distributed.initialize(*arguments, **options)
 
 
 def is_leader() -> bool:

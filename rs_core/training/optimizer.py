@@ -9,6 +9,7 @@ from jax import Array
 
 from rs_core.errors import UserError
 from rs_core.training.config import TrainConfig
+from rs_core.training.muon import scale_by_muon
 
 
 def learning_rate(config: TrainConfig, total_steps: int, step: Array) -> Array:
@@ -30,7 +31,8 @@ def descent_direction(config: TrainConfig) -> optax.GradientTransformation:
     decay = optax.add_decayed_weights(config.weight_decay)
     if config.optimizer == "sgd":
         return optax.chain(decay, optax.trace(0.9))
-    return optax.chain(optax.scale_by_adam(), decay)
+    scale = scale_by_muon() if config.optimizer == "muon" else optax.scale_by_adam()
+    return optax.chain(scale, decay)
 
 
 def parameter_groups(config: TrainConfig, paths: Sequence[str]) -> dict[str, list[str]]:

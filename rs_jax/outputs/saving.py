@@ -32,7 +32,7 @@ MAPS = (".geojson", ".gpkg")
 
 def check_target(path: str | Path, grounding: bool) -> None:
     """Refuses a target that could not be written, so that it is known before any work."""
-    path = Path(path)
+    path = Path(path).expanduser()
     endings = [ending for ending in WRITERS if not (grounding and ending in DETECTION_ONLY)]
     if path.suffix.lower() not in endings:
         raise UserError(
@@ -47,7 +47,7 @@ def check_target(path: str | Path, grounding: bool) -> None:
 
 def check_source(path: str | Path, source: Source) -> None:
     """Refuses an image whose results could not go to `path`; it needs only the image's header."""
-    path = Path(path)
+    path = Path(path).expanduser()
     refuse_sources([path], [source])
     if path.suffix.lower() in MAPS and source.georeference is None:
         raise UserError(
@@ -59,7 +59,7 @@ def check_source(path: str | Path, source: Source) -> None:
 
 def save(results: Sequence[Detections] | Sequence[Groundings], path: str | Path) -> None:
     """Writes the results of one image or many, in the format that `path` ends in."""
-    path = Path(path)
+    path = Path(path).expanduser()
     check_target(path, grounding=any(isinstance(result, Groundings) for result in results))
     for result in results:
         check_source(path, result.source)

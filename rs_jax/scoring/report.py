@@ -64,7 +64,7 @@ class Report:
         """Draws the precision-recall curves to a .png, .jpg, .svg or .pdf file."""
         from rs_jax.scoring.plots import plot_curves
 
-        plot_curves(self.curves, self.as_json(), Path(path))
+        plot_curves(self.curves, self.as_json(), Path(path).expanduser())
 
     def _average_precisions(self) -> dict[str, Any]:
         by_iou = {

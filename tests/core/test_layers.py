@@ -16,19 +16,15 @@ from rs_core.weights.porting import port
 RNG = np.random.default_rng(0)
 
 
-@pytest.mark.parametrize(
-    ("size", "stride", "dilation"), [(1, 2, 1), (3, 2, 1), (3, 2, 2), (7, 2, 1)]
-)
-def test_convolution_pads_both_sides_alike(size, stride, dilation):
+@pytest.mark.parametrize("size", [1, 3, 7])
+def test_convolution_pads_both_sides_alike(size):
     x, kernel = RNG.random((1, 8, 6, 2), np.float32), RNG.random((size, size, 2, 3), np.float32)
-    pad = dilation * (size // 2)
+    pad = size // 2
     padded = np.pad(x[0], ((pad, pad), (pad, pad), (0, 0)))
     expected = sum(
-        padded[i * dilation :][:8:stride][:, j * dilation :][:, :6:stride] @ kernel[i, j]
-        for i in range(size)
-        for j in range(size)
+        padded[i:][:8:2][:, j:][:, :6:2] @ kernel[i, j] for i in range(size) for j in range(size)
     )
-    out = conv2d(x, kernel, stride=stride, dilation=dilation)
+    out = conv2d(x, kernel, stride=2)
     np.testing.assert_allclose(out[0], expected, rtol=1e-5)
 
 

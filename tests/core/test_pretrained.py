@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 from rs_core.layers.resnet import ResNet, ResNetConfig
-from rs_core.weights.hub import bound_hub_timeout
+from rs_core.weights.hub import fetching
 from rs_core.weights.porting import part_of
 from rs_core.weights.resnet import with_pretrained_backbone
-from tacmt_jax.bert import Bert, pretrained_bert
+from tacmt_jax.bert import Bert
+from tacmt_jax.bert_weights import pretrained_bert
 from tacmt_jax.config import TACMTConfig, TextConfig
 from tacmt_jax.text import new_text
 from tests.parity import assert_close, nhwc
@@ -28,8 +29,9 @@ pytestmark = pytest.mark.torch
 def test_resnet(config):
     torch, timm = pytest.importorskip("torch"), pytest.importorskip("timm")
     images = np.random.default_rng(0).normal(size=(2, 3, 96, 72)).astype(np.float32)
-    bound_hub_timeout()
-    theirs = timm.create_model(f"hf-hub:{config.pretrained}", pretrained=True, features_only=True)
+    with fetching(config.pretrained):
+        name = f"hf-hub:{config.pretrained}"
+        theirs = timm.create_model(name, pretrained=True, features_only=True)
     with torch.no_grad():
         expected = theirs.eval()(torch.from_numpy(images))[1:]
 

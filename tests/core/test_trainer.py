@@ -89,9 +89,10 @@ def test_frozen_parameters_wait_for_the_thaw():
         initial_state(state.variables, replace(CONFIG, frozen=("backbone/*",)))
 
 
-@pytest.mark.parametrize("stop", ["signal", "crash"])
-def test_a_stopped_run_ends_as_an_undisturbed_one(tmp_path, stop):
+@pytest.mark.parametrize(("stop", "optimizer"), [("signal", "adamw"), ("crash", "muon")])
+def test_a_stopped_run_ends_as_an_undisturbed_one(tmp_path, stop, optimizer):
     config = replace(CONFIG, checkpoint_every=4, frozen_at_first=("body/*",), thaw_epoch=4)
+    config = replace(config, optimizer=optimizer)
 
     def stopping(step):
         if step == 6 and stop == "crash":

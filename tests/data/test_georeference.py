@@ -5,7 +5,9 @@ import subprocess
 import numpy as np
 import pytest
 from affine import Affine
+from rasterio.control import GroundControlPoint
 
+from input_pipeline.georeference import Unreachable, reproject
 from input_pipeline.rasters import open_scene
 from tests.data.raster_files import UTM, control_points, curved_lonlat, write_raster
 
@@ -60,6 +62,36 @@ def test_a_scene_across_the_antimeridian(tmp_path):
     profile = {"crs": "EPSG:4326", "transform": Affine(0.001, 0, 179.8, 0, -0.001, 0)}
     pixel = placed(tmp_path, profile).to_pixels([-179.9, -0.1], "EPSG:4326")
     assert pixel == pytest.approx([300, 100])
+
+
+def test_control_points_across_the_antimeridian(tmp_path):
+    grid = np.linspace(0, 400, 5)
+    points = [
+        GroundControlPoint(y, x, (359.8 + x / 1000) % 360 - 180, -y / 1000)
+        for x in grid
+        for y in grid
+    ]
+    place = placed(tmp_path, {"crs": "EPSG:4326", "gcps": points})
+    assert place.to_lonlat([350, 100]) == pytest.approx([180.15, -0.1])
+    assert place.metres_per_pixel == pytest.approx(111, abs=1)
+
+
+@pytest.mark.parametrize(
+    "profile",
+    [
+        {"crs": "EPSG:4326", "gcps": [GroundControlPoint(i, i, 10 + i, 5 + i) for i in range(4)]},
+        UTM | {"transform": Affine(1, 0, 1e12, 0, -1, 1e12)},
+    ],
+)
+def test_georeferencing_that_places_nothing_is_reported(tmp_path, profile, caplog):
+    assert placed(tmp_path, profile) is None
+    assert "a.tif cannot be used" in caplog.text
+
+
+def test_points_beyond_a_projection_are_refused_every_time():
+    for _ in range(8):
+        with pytest.raises(Unreachable):
+            reproject(np.full((5, 2), 1e12), "EPSG:32634", "EPSG:4326")
 
 
 @pytest.mark.parametrize("profile", [{}, {"transform": UTM["transform"]}, {"crs": UTM["crs"]}])

@@ -307,3 +307,11 @@ def test_real_scenes_are_neither_black_nor_white(shared, name):
     pixels, valid = read(shared / "data/geotiff" / f"{name}.tif")
     assert 20 < np.median(pixels[valid]) < 200
     assert pixels[valid].std() > 12
+
+
+def test_nodata_is_read_from_the_file_beside_the_image(tmp_path):
+    path = write_raster(tmp_path / "a.tif", np.uint16([[5, 900, 65535]]))
+    band = '<PAMRasterBand band="1"><NoDataValue>65535</NoDataValue></PAMRasterBand>'
+    (tmp_path / "a.tif.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
+    with open_scene(path) as scene:
+        assert scene.read()[1].tolist() == [[True, True, False]]

@@ -6,7 +6,6 @@ import pytest
 from input_pipeline.readers import read_detection
 from input_pipeline.records import Dataset, Phrase
 from input_pipeline.splits import repeated_images, with_validation
-from rs_core.errors import UserError
 from tests.data.labelled_folders import SHIP, names, write
 
 
@@ -44,8 +43,6 @@ def test_what_cannot_or_need_not_be_cut_is_unchanged(tmp_path):
     ]:
         dataset = folder_of(tmp_path / name, contents)
         assert with_validation(dataset, share) is dataset
-    with pytest.raises(UserError, match="below 1"):
-        with_validation(dataset, 1)
 
 
 def test_phrases_are_cut_by_image(tmp_path):

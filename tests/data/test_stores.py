@@ -38,6 +38,13 @@ def examples(store):
     ]
 
 
+def test_a_store_that_another_host_built_meanwhile_is_whole(tmp_path):
+    images = [labelled(tmp_path / "a.png", [[20, 20, 10, 5, 0], [30, 30, 10, 5, 0]])]
+    first, second = (DetectionTiles(images, ["ship"], TILING, 0.7) for _ in range(2))
+    first.prepared()
+    assert (second.prepared().count, second.slots) == (3, 2)
+
+
 def test_tiles_lie_where_dotas_tools_put_them():
     assert [t.window[0] for t in cut_tiles(500, 2000, 1024, 200)] == [0, 824, 976]
     assert cut_tiles(200, 300, 1024, 200) == [((0, 0, 300, 200), (200, 300))]

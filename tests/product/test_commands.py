@@ -16,7 +16,8 @@ from PIL import Image
 
 import rs_jax
 from rs_jax.fine_tuning import started_from
-from rs_jax.runs import Manifest, sole_writer
+from rs_jax.resuming import sole_writer
+from rs_jax.runs import Manifest
 
 
 @pytest.fixture(params=["detection_run", "grounding_run"])

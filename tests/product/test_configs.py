@@ -42,6 +42,7 @@ def test_epochs_replace_an_inherited_number_of_steps():
         ("steps=3", "Did you mean train.steps?"),
         ("train.steps=many", "train.steps is 'many'"),
         ("train.steps=0", "steps must be above 0"),
+        ("data.validation_share=1", "below 1"),
         ("data.tile_size=100", "multiple of 32"),
         ("model.backbone.depth=19", "18"),
         ("train.steps", "key=value"),
