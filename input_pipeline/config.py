@@ -54,14 +54,14 @@ class TileData(DataConfig):
 
     Attributes:
         tile_size: In the network's pixels, as is `overlap`.
-        scale: Network pixels to one pixel of an image.
+        scale: Network pixels to one pixel of an image; chosen from the objects' sizes if not set.
         empty_tiles: Whether tiles without objects are trained on.
         ground_resolution: Metres per pixel of the images, where they do not state it.
     """
 
     tile_size: int = 1024
     overlap: int = 200
-    scale: float = 1.0
+    scale: float | None = 1.0
     empty_tiles: bool = True
     ground_resolution: float | None = None
 

@@ -72,7 +72,8 @@ class DetectionTiles(Store):
         labels = np.array([self._label_of[name] for name in image.classes], np.int32)
         shapes = shapely.convex_hull(shapely.multipoints(image.polygons)) if len(boxes) else []
         tree = shapely.STRtree(shapes)
-        for tile in cut_tiles(scene.height, scene.width, data.tile_size, data.overlap, data.scale):
+        tiling = data.tile_size, data.overlap, data.scale or 1.0
+        for tile in cut_tiles(scene.height, scene.width, *tiling):
             frame = shapely.box(*tile.bounds)
             near = np.sort(tree.query(frame, "intersects"))
             touched = tree.geometries[near]

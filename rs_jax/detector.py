@@ -87,7 +87,7 @@ class Detector:
         """
         chosen, area = self.check_options(**options), as_area(area)
         with open_scene(image, self.config.data.radiometry) as scene:
-            scale = self.config.data.scale
+            scale = self.config.data.scale or 1.0
             scale *= self._to_trained(scene) if chosen.match_resolution else 1
             inside = area.in_pixels(scene) if area else None
             if inside is not None and inside.is_empty:

@@ -8,8 +8,10 @@ from rs_core.errors import UserError
 from rs_core.weights.porting import Variables, some_of
 from rs_jax.loading import load
 from rs_jax.runs import Run
+from s2a_jax.config import S2ANetConfig
 
 log = logging.getLogger(__name__)
+_HEADS = "fam", "odm"
 
 
 def started_from(source: str, run: Run, fresh: Variables) -> Variables:
@@ -42,7 +44,11 @@ def started_from(source: str, run: Run, fresh: Variables) -> Variables:
 def _other_meanings(earlier: Run, run: Run) -> list[str]:
     layers = []
     if earlier.manifest.class_names != run.manifest.class_names:
-        layers += ["heads/fam_cls/out", "heads/odm_cls/out"]
-    if len({getattr(r.config.model, "smooth_angles", None) for r in (earlier, run)}) > 1:
-        layers += ["heads/fam_reg/out"]
+        layers += [f"heads/{head}_cls/out" for head in _HEADS]
+    old, new = earlier.config.model, run.config.model
+    if isinstance(old, S2ANetConfig) and isinstance(new, S2ANetConfig):
+        if old.smooth_angles != new.smooth_angles:
+            layers += ["heads/fam_reg/out"]
+        if old.head_norm != new.head_norm:
+            layers += [f"heads/{head}_{kind}/out" for head in _HEADS for kind in ("cls", "reg")]
     return layers

@@ -19,8 +19,9 @@ from rs_core.errors import UserError
 from rs_core.training.config import TrainConfig
 from rs_core.training.hosts import own_rows
 from rs_core.training.loop import TrainingData
+from rs_jax.fitting import with_length, with_scale
 from rs_jax.runs import Manifest, Run, open_run
-from rs_jax.schema import DetectionConfig, GroundingConfig
+from rs_jax.schema import Config, DetectionConfig, GroundingConfig
 from rs_jax.tasks import detection_task, grounding_task
 from s2a_jax.task import DetectionTask
 from tacmt_jax.task import GroundingTask
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 class Preparation:
     """The stores are not built until they are asked to be `prepared`."""
 
+    config: Config  # with what it left to the data filled in
     task: DetectionTask | GroundingTask
     manifest: Manifest
     train: Store
@@ -53,13 +55,14 @@ class Preparation:
 def prepare_detection(config: DetectionConfig) -> Preparation:
     dataset = open_dataset(config.data, read_detection)
     train, validation = training_and_validation(dataset, config.data)
-    if not any(image.classes for image in train):
+    if not (objects := sum(len(image.classes) for image in train)):
         raise UserError(f"The training images of {dataset.root} have no objects.")
     names = dataset.class_names
     log.info(
         f"{len(train)} images to train on and {len(validation)} to validate on; "
         f"classes: {', '.join(names)}."
     )
+    config = replace(with_scale(config, train), train=with_length(config.train, objects))
     labels = [
         [(_identity(i.image), i.polygons, i.classes, i.difficult) for i in split]
         for split in (train, validation)
@@ -73,6 +76,7 @@ def prepare_detection(config: DetectionConfig) -> Preparation:
     # Validation counts false alarms on empty tiles, even if training skips them.
     every_tile = replace(config.data, empty_tiles=True)
     return Preparation(
+        config,
         detection_task(config, manifest),
         manifest,
         DetectionTiles(train, names, config.data, visible),
@@ -95,6 +99,7 @@ def prepare_grounding(config: GroundingConfig, resumed: Run | None) -> Preparati
 
     labels = [[(_identity(p.image), p.text, p.box) for p in split] for split in (train, validation)]
     return Preparation(
+        replace(config, train=with_length(config.train, len(train))),
         grounding_task(config, text),
         Manifest(data_digest=fingerprint(labels)),
         store(train),

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -11,7 +12,7 @@ from flax.traverse_util import flatten_dict
 from rs_core.errors import UserError
 from rs_jax.config import as_tree
 from rs_jax.runs import Manifest, Run, open_run
-from rs_jax.schema import Config
+from rs_jax.schema import Config, DetectionConfig
 
 _LOCK = ".lock"
 # These change how long or where a run goes on, not what it is. Its data is checked by digest.
@@ -54,6 +55,16 @@ def sole_writer(folder: Path) -> Iterator[None]:
         ) from error
     with held:
         yield
+
+
+def continuing(run: Run, config: Config) -> Config:
+    """`config`, with what `run` settled when it started. It must be that run's in all else."""
+    old = run.config
+    if isinstance(config, DetectionConfig) and isinstance(old, DetectionConfig):
+        scale = config.data.scale or old.data.scale
+        config = replace(config, data=replace(config.data, scale=scale))
+    require_same_config(run, config)
+    return replace(config, start_from=old.start_from)
 
 
 def require_same_config(run: Run, config: Config) -> None:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -13,6 +12,7 @@ from rs_core.training.loop import Trainer
 from rs_core.weights.porting import Variables
 from rs_jax.fine_tuning import started_from
 from rs_jax.resuming import (
+    continuing,
     require_same_config,
     require_same_data,
     sole_writer,
@@ -43,8 +43,7 @@ def train(
     folder = Path(workdir).expanduser() if workdir else Path("runs", Path(config).stem)
     settings = with_absolute_paths(load_config(config, overrides))
     if resumed := started_run(folder):
-        require_same_config(resumed, settings)
-        settings = replace(settings, start_from=resumed.config.start_from)
+        settings = continuing(resumed, settings)
 
     # TensorFlow takes seconds to import, so mistakes in the settings are reported first.
     from rs_jax.preparation import prepare_detection, prepare_grounding
@@ -53,6 +52,7 @@ def train(
         ready = prepare_detection(settings)
     else:
         ready = prepare_grounding(settings, resumed)
+    settings = ready.config
     run = Run(folder, settings, ready.manifest)
 
     def first_variables() -> Variables:

@@ -20,6 +20,7 @@ class S2ANetConfig(Settings):
         max_keys: SEA pools its keys and values down to this many positions.
         hqfpn: A bottom-up path after the top-down one.
         max_iou_hq: An object cannot take an anchor from a match better by `constant_factor`.
+        head_norm: LayerNorm after each hidden convolution of the heads' branches.
         anchor_scale: An anchor's side, in strides.
         anchor_form: What FAM's deltas start from: an anchor on its cell's `corner`, as in MMRotate;
             on its `centre`, as in csuhan/s2anet; or there and a pixel smaller, as in its first
@@ -40,6 +41,7 @@ class S2ANetConfig(Settings):
     hqfpn: bool = True
     max_iou_hq: bool = True
     constant_factor: float = 0.6
+    head_norm: bool = False
     anchor_scale: float = 4.0
     anchor_form: AnchorForm = "corner"
     positive_share: float | None = None

@@ -1,6 +1,7 @@
 """The two heads: FAM refines the grid's anchors, and ODM detects from features aligned to them."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from rs_core.layers.conv import Conv
+from rs_core.layers.norm import layer_norm
 from rs_core.layers.remat import recomputed
 from rs_core.ops import decode_deltas
 from s2a_jax.align_conv import AlignConv
@@ -46,12 +48,17 @@ class Branch(nn.Module):
     channels: int
     outputs: int
     start: float = 0.0
+    norm: bool = False
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
         init = nn.initializers.normal(_deviation(self.channels))
         for i in range(2):
-            x = nn.relu(Conv(self.channels, kernel_init=init, name=f"conv{i}")(x))
+            x = Conv(self.channels, kernel_init=init, name=f"conv{i}")(x)
+            # Over one cell's channels, so that nothing hangs on the rest of the tile or the batch.
+            x = nn.relu(layer_norm(x, f"norm{i}") if self.norm else x)
+        if self.norm:  # its input is no longer small
+            init = nn.initializers.normal(0.01 if self.start else 0.002)
         bias = nn.initializers.constant(self.start)
         x = Conv(self.outputs, kernel_init=init, bias_init=bias, name="out")(x)
         return x.reshape(len(x), -1, self.outputs).astype(jnp.float32)
@@ -66,11 +73,12 @@ class Heads(nn.Module):
     @nn.compact
     def __call__(self, levels: list[Array]) -> Outputs:
         channels = self.config.channels
-        fam_cls = Branch(channels, self.num_classes, _PRIOR_LOGIT, name="fam_cls")
-        fam_reg = Branch(channels, 5, name="fam_reg")
+        branch = partial(Branch, channels, norm=self.config.head_norm)
+        fam_cls = branch(self.num_classes, _PRIOR_LOGIT, name="fam_cls")
+        fam_reg = branch(5, name="fam_reg")
         oriented = OrientedConv(channels, _deviation(channels), name="oriented")
-        odm_cls = Branch(channels, self.num_classes, _PRIOR_LOGIT, name="odm_cls")
-        odm_reg = Branch(channels, 5, name="odm_reg")
+        odm_cls = branch(self.num_classes, _PRIOR_LOGIT, name="odm_cls")
+        odm_reg = branch(5, name="odm_reg")
 
         grid = grid_anchors([(x.shape[1], x.shape[2]) for x in levels], self.config.anchor_scale)
         outputs, start = [], 0

@@ -13,6 +13,7 @@ class TrainConfig(Settings):
 
     Attributes:
         steps: Overrides the length of the run. Settings in epochs stretch with it.
+            If neither it nor `epochs` is set, the length is chosen from the data.
         batch_size: Examples in an optimiser step, over all devices.
         device_batch: At most this many pass through a device at once; the rest are accumulated.
         optimizer: `muon` is for kernels, with AdamW for the rest, at the same rate.
@@ -27,7 +28,7 @@ class TrainConfig(Settings):
         evaluate_every: In steps; once an epoch if not set. Each evaluation saves a checkpoint.
     """
 
-    epochs: int = 12
+    epochs: int | None = 12
     steps: int | None = None
     batch_size: int = 2
     device_batch: int | None = None
@@ -61,11 +62,13 @@ class TrainConfig(Settings):
         for name in ("seed", "weight_decay", "warmup_steps", "warmup_epochs", "thaw_epoch"):
             if getattr(self, name) < 0:
                 raise UserError(f"{name} cannot be negative")
+        if not self.epochs and (self.warmup_epochs or self.drop_epochs or self.thaw_epoch):
+            raise UserError("warmup_epochs, drop_epochs and thaw_epoch need epochs to be set")
 
     def total_steps(self, examples: int) -> int:
         """The length of a run on this many training examples."""
-        return self.steps or self.epochs * -(-examples // self.batch_size)
+        return self.steps or (self.epochs or 1) * -(-examples // self.batch_size)
 
     def step_of(self, epoch: int, total_steps: int) -> int:
         """The step at which `epoch` epochs are done."""
-        return epoch * total_steps // self.epochs
+        return epoch * total_steps // (self.epochs or 1)

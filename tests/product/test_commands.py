@@ -17,7 +17,7 @@ from PIL import Image
 import rs_jax
 from rs_jax.fine_tuning import started_from
 from rs_jax.resuming import sole_writer
-from rs_jax.runs import Manifest
+from rs_jax.runs import Manifest, open_run
 
 
 @pytest.fixture(params=["detection_run", "grounding_run"])
@@ -174,6 +174,16 @@ def test_other_classes_reset_only_the_class_layers(detection_run, caplog):
     assert "start afresh: heads/fam_cls/out, heads/odm_cls/out." in caplog.text
     assert not heads["odm_cls"]["out"]["kernel"].any()
     chex.assert_trees_all_equal(heads["odm_reg"], old.variables["params"]["heads"]["odm_reg"])
+
+
+def test_another_form_of_angles_resets_the_layer_that_predicts_them(detection_run, caplog):
+    caplog.set_level("INFO", "rs_jax")
+    old, run = (
+        rs_jax.load(detection_run.folder),
+        open_run(detection_run.folder, ["model.smooth_angles=true"]),
+    )
+    started_from(detection_run.folder, run, old.variables)
+    assert "start afresh: heads/fam_reg/out." in caplog.text
 
 
 def test_prediction_imports_neither_tensorflow_nor_transformers(grounding_run, chip):
