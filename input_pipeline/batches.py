@@ -12,10 +12,25 @@ from input_pipeline.tensorflow_setup import tf
 type Batch = dict[str, np.ndarray]
 
 
-def example_order(examples: int, seed: int, position: int = 0) -> Iterator[int]:
-    """Endless shuffled epochs. They hang on the seed alone, so any position can be taken up."""
+def example_order(
+    examples: int, seed: int, position: int = 0, weights: np.ndarray | None = None
+) -> Iterator[int]:
+    """Endless shuffled epochs. They hang on the seed alone, so any position can be taken up.
+
+    With `weights`, an epoch is as long, and holds each example in proportion to its weight.
+    """
+
+    def epoch(number: int) -> np.ndarray:
+        rng = np.random.default_rng([seed, number])
+        order = rng.permutation(examples)
+        if weights is None:
+            return order
+        # Evenly spaced marks, so that no example is drawn much more or less than is its due.
+        marks = (order + rng.random()) / examples * weights.sum()
+        return np.searchsorted(np.cumsum(weights)[:-1], marks)
+
     first_epoch, offset = divmod(position, examples)
-    epochs = (np.random.default_rng([seed, e]).permutation(examples) for e in count(first_epoch))
+    epochs = map(epoch, count(first_epoch))
     return map(int, islice(chain.from_iterable(epochs), offset, None))
 
 
@@ -23,7 +38,8 @@ def training_batches(
     store: Store, batch_size: int, seed: int, step: int, *, rows: slice = slice(None)
 ) -> Iterator[Batch]:
     """The endless batches from `step` on. Only these `rows` of each are read."""
-    return _batches(store, example_order(store.count, seed, step * batch_size), batch_size, rows)
+    order = example_order(store.count, seed, step * batch_size, store.weights)
+    return _batches(store, order, batch_size, rows)
 
 
 def evaluation_batches(

@@ -56,6 +56,7 @@ class TileData(DataConfig):
         tile_size: In the network's pixels, as is `overlap`.
         scale: Network pixels to one pixel of an image; chosen from the objects' sizes if not set.
         empty_tiles: Whether tiles without objects are trained on.
+        favour_busy_tiles: Those with more structure, objects or rare classes are drawn more often.
         ground_resolution: Metres per pixel of the images, where they do not state it.
     """
 
@@ -63,6 +64,7 @@ class TileData(DataConfig):
     overlap: int = 200
     scale: float | None = 1.0
     empty_tiles: bool = True
+    favour_busy_tiles: bool = False
     ground_resolution: float | None = None
 
     def __post_init__(self) -> None:

@@ -26,6 +26,7 @@ class Store(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: i
     """
 
     VERSION = tfds.core.Version("1.0.0")
+    weighted = False
 
     def __init__(self, images: Sequence[Path], made_from: object) -> None:
         files = [(str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in images]
@@ -40,6 +41,10 @@ class Store(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: i
 
     def examples(self) -> Iterator[Example]:
         """Each with a uint8 `image`, and an item's `valid` all true."""
+        raise NotImplementedError
+
+    def weight(self, example: Example) -> float:
+        """In a `weighted` store: how often it is drawn, beside the others."""
         raise NotImplementedError
 
     def prepared(self) -> Self:
@@ -62,6 +67,11 @@ class Store(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: i
         """The most items in any example, so that padding to it drops none."""
         return self.info.metadata["slots"]
 
+    @property
+    def weights(self) -> np.ndarray | None:
+        """One for each of `records`, if the store is `weighted`."""
+        return np.array(self.info.metadata["weights"]) if self.weighted else None
+
     def records(self) -> Sequence[bytes]:
         """The serialised examples, in a fixed order, for random access."""
         raw = tfds.decode.DeserializeMethod.RAW_BYTES
@@ -75,7 +85,10 @@ class Store(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: i
         valid = tfds.features.Tensor(shape=(None,), dtype=np.bool_)
         features = tfds.features.FeaturesDict({"image": image, "valid": valid, **self.features()})
         return tfds.core.DatasetInfo(
-            builder=self, features=features, metadata=tfds.core.MetadataDict(slots=1)
+            builder=self,
+            features=features,
+            metadata=tfds.core.MetadataDict(slots=1, weights=[]),
+            disable_shuffling=self.weighted,  # so that the weights stay in step
         )
 
     def _split_generators(self, dl_manager: object) -> dict[str, Iterator[tuple[int, Example]]]:
@@ -84,6 +97,8 @@ class Store(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: i
     def _generate_examples(self) -> Iterator[tuple[int, Example]]:
         for index, example in enumerate(self.examples()):
             self.info.metadata["slots"] = max(self.slots, len(example["valid"]))
+            if self.weighted:
+                self.info.metadata["weights"].append(self.weight(example))
             png = io.BytesIO()
             Image.fromarray(example["image"]).save(png, "png", compress_level=1)
             yield index, example | {"image": png.getvalue()}

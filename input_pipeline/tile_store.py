@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from input_pipeline.rasters import Scene, open_scene
 from input_pipeline.records import LabelledImage
 from input_pipeline.store import Example, Store
 from input_pipeline.tensorflow_setup import tfds
+from input_pipeline.tile_weights import class_rarities, tile_weight
 from input_pipeline.tiling import cut_tiles, on_canvas
 from rs_core.errors import UserError
 from rs_core.progress import tracked
@@ -37,7 +39,8 @@ class DetectionTiles(Store):
         self._label_of = {name: label for label, name in enumerate(class_names)}
         self._data, self._min_visible = config, min_visible
         tiling = config.tile_size, config.overlap, config.scale, config.empty_tiles
-        made_from = images, class_names, tiling, config.radiometry, min_visible
+        self.weighted = config.favour_busy_tiles
+        made_from = images, class_names, tiling, config.radiometry, min_visible, self.weighted
         super().__init__([path for path, _ in self._records], made_from)
 
     def features(self) -> dict[str, Any]:
@@ -48,6 +51,15 @@ class DetectionTiles(Store):
             "labels": tensor(shape=(None,), dtype=np.int32),
             "difficult": tensor(shape=(None,), dtype=np.bool_),
         }
+
+    def weight(self, example: Example) -> float:
+        (height, width), labels = example["size"], example["labels"][~example["difficult"]]
+        return tile_weight(example["image"][:height, :width], self._rarities[labels])
+
+    @cached_property
+    def _rarities(self) -> np.ndarray:
+        labels = [self._label_of[name] for _, image in self._records for name in image.classes]
+        return class_rarities(np.array(labels), len(self._label_of))
 
     def examples(self) -> Iterator[Example]:
         tiles = never_whole = 0

@@ -74,7 +74,7 @@ def prepare_detection(config: DetectionConfig) -> Preparation:
     )
     visible = config.augment.min_visible
     # Validation counts false alarms on empty tiles, even if training skips them.
-    every_tile = replace(config.data, empty_tiles=True)
+    every_tile = replace(config.data, empty_tiles=True, favour_busy_tiles=False)
     return Preparation(
         config,
         detection_task(config, manifest),

@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -117,6 +118,26 @@ def test_every_epoch_is_a_new_order_that_can_be_taken_up_anywhere():
     assert sorted(order[:7]) == sorted(order[7:14]) == list(range(7))
     assert order[:7] != order[7:14]
     assert list(islice(example_order(7, 3, position=9), 12)) == order[9:]
+
+
+def test_weighted_epochs_give_each_example_its_share():
+    weights = np.array([1, 8, 0.5, 2.5])
+    order = list(islice(example_order(4, 0, weights=weights), 4000))
+    np.testing.assert_allclose(np.bincount(order) / 4000, weights / 12, atol=0.01)
+    assert list(islice(example_order(4, 0, 9, weights), 12)) == order[9:21]
+
+
+def test_busy_tiles_and_rare_classes_weigh_more(tmp_path):
+    sea, box = np.full((64, 64, 3), 20, np.uint8), [[20, 20, 10, 5, 0]]
+    coast = np.where(np.arange(64)[:, None] < 32, sea, 220).astype(np.uint8)
+    images = [labelled(tmp_path / f"{i}.png", box, sea) for i in range(6)]
+    images[2] = labelled(tmp_path / "coast.png", box, coast)
+    images[4] = replace(images[4], classes=("rig",))
+    tiling = replace(TILING, favour_busy_tiles=True)
+    store = DetectionTiles(images, ["ship", "rig"], tiling, 0.7)
+    kinds = [(tile["image"].max(), tile["labels"][0]) for tile in examples(store)]
+    expected = {(20, 0): 4, (220, 0): 104, (20, 1): 4 * 3**0.25}
+    np.testing.assert_allclose(store.weights, [expected[kind] for kind in kinds])
 
 
 def test_batches_resume_and_evaluation_counts_each_example_once(tmp_path):
