@@ -5,9 +5,9 @@ from rs_jax.config import shipped_configs
 from rs_jax.schema import load_config
 
 
-def test_all_eight_are_listed(cli):
+def test_all_are_listed(cli):
     names = [line.split()[0] for line in cli("configs").out.splitlines()]
-    assert len(names) == 8
+    assert len(names) == 9
     assert {"demo_detection", "tacmt_r101_sarvg", "hq_s2anet_r18_cpu"} < set(names)
 
 
