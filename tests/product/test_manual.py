@@ -81,7 +81,7 @@ def desk(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
 def test_a_page_runs(page, desk, cli, monkeypatch):
     monkeypatch.chdir(desk)
     names = {"model": rs_jax.load("runs/ships"), "scores": np.float32([0.9, 0.8])}
