@@ -15,7 +15,7 @@ from input_pipeline.records import LabelledImage
 from input_pipeline.store import Example, Store
 from input_pipeline.tensorflow_setup import tfds
 from input_pipeline.tile_weights import class_rarities, tile_weight
-from input_pipeline.tiling import cut_tiles, on_canvas
+from input_pipeline.tiling import cut_tiles, missing_as_padding, on_canvas
 from rs_core.errors import UserError
 from rs_core.progress import tracked
 
@@ -97,7 +97,7 @@ class DetectionTiles(Store):
             if valid.any():
                 seen[near[whole]] = True
                 yield {
-                    "image": on_canvas(pixels, data.tile_size),
+                    "image": on_canvas(missing_as_padding(pixels, valid), data.tile_size),
                     "size": np.array(tile.size, np.int32),
                     "boxes": tile.from_scene(boxes[near]).astype(np.float32),
                     "labels": labels[near],

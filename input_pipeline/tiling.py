@@ -78,6 +78,14 @@ def letterbox(height: int, width: int, side: int) -> Letterbox:
     return Letterbox((rows, columns), corner, (columns / width, rows / height))
 
 
+def missing_as_padding(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Gives missing pixels the colour of padding. Black is water, and makes a ship of any shore."""
+    from rs_core.layers.resnet import IMAGENET_MEAN  # here, so that readers start without Flax
+
+    padding = IMAGENET_MEAN.round().astype(np.uint8)
+    return pixels if valid.all() else np.where(valid[..., None], pixels, padding)
+
+
 def on_canvas(image: np.ndarray, side: int, corner: tuple[int, int] = (0, 0)) -> np.ndarray:
     """A [h, w, 3] image on a black square, with its top left at (x, y) `corner`."""
     x, y = corner

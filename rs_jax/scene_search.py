@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 
 from input_pipeline.rasters import Scene
-from input_pipeline.tiling import Tile, cut_tiles, on_canvas
+from input_pipeline.tiling import Tile, cut_tiles, missing_as_padding, on_canvas
 from rs_core.progress import progress
 from rs_core.training.task import Batch
 from rs_jax.merging import Pieces, joined, rejoin, suppress
@@ -73,6 +73,7 @@ class SceneSearch:
     ) -> Iterator[_Shot]:
         for tile in tiles:
             pixels, valid = scene.read(tile.window, tile.size)
+            pixels = missing_as_padding(pixels, valid)
             for x, y in self.flips if valid.any() else ():
                 yield _Shot(tile, (x, y), pixels[:: -1 if y else 1, :: -1 if x else 1], valid)
             advance()

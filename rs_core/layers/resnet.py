@@ -22,7 +22,7 @@ BLOCKS: dict[Depth, tuple[int, ...]] = {
     50: (3, 4, 6, 3),
     101: (3, 4, 23, 3),
 }
-_IMAGENET_MEAN = np.array([123.675, 116.28, 103.53], np.float32)
+IMAGENET_MEAN = np.array([123.675, 116.28, 103.53], np.float32)
 _IMAGENET_DEVIATION = np.array([58.395, 57.12, 57.375], np.float32)
 
 
@@ -52,7 +52,7 @@ def normalise(images: Array, extents: Array | None = None) -> Array:
 
     Outside [..., 4] xyxy `extents`, where a canvas is only padding, the result is 0.
     """
-    scaled = (jnp.asarray(images) - _IMAGENET_MEAN) / _IMAGENET_DEVIATION
+    scaled = (jnp.asarray(images) - IMAGENET_MEAN) / _IMAGENET_DEVIATION
     if extents is None:
         return scaled
     y, x, _ = jnp.indices(images.shape[-3:], sparse=True)

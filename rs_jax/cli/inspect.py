@@ -21,8 +21,7 @@ def inspect(
 ) -> None:
     """Show what a data set holds, and what is wrong with it."""
     from input_pipeline.readers import read_dataset
-    from rs_jax.inspection import InspectOptions, inspect_dataset
-    from rs_jax.inspection_text import report_lines
+    from rs_jax.inspection import InspectOptions, inspect_dataset, report_lines
     from rs_jax.read_settings import read_settings
 
     options = read_settings(InspectOptions, settings or ())

@@ -18,6 +18,7 @@ from input_pipeline.sources import training_and_validation
 from input_pipeline.tile_store import DetectionTiles
 from input_pipeline.tiling import cut_tiles, letterbox
 from rs_core.errors import UserError
+from rs_core.layers.resnet import normalise
 from rs_core.ops import points_in_rboxes
 
 TILING = TileData(tile_size=64, overlap=16)
@@ -118,6 +119,15 @@ def test_every_epoch_is_a_new_order_that_can_be_taken_up_anywhere():
     assert sorted(order[:7]) == sorted(order[7:14]) == list(range(7))
     assert order[:7] != order[7:14]
     assert list(islice(example_order(7, 3, position=9), 12)) == order[9:]
+
+
+def test_missing_pixels_look_like_padding(tmp_path):
+    pixels = np.full((64, 64, 4), 255, np.uint8)
+    pixels[:, 40:, 3] = 0
+    image = labelled(tmp_path / "a.png", [], pixels)
+    (tile,) = examples(DetectionTiles([image], ["ship"], TILING, 0.7))
+    assert (tile["image"][:, :40] == 255).all()
+    np.testing.assert_allclose(normalise(tile["image"][:, 40:]), 0, atol=0.01)
 
 
 def test_weighted_epochs_give_each_example_its_share():

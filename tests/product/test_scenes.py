@@ -26,7 +26,8 @@ UTM = {"crs": "EPSG:32633", "transform": rasterio.Affine(0.5, 0, 500000, 0, -0.5
 def bright_patches(variables, batch, min_score, nms_iou):
     """Each patch's least rectangle, scored by its brightness."""
     found = np.zeros((len(batch["image"]), 64, 6))
-    for rows, image in zip(found, batch["image"][..., 0], strict=True):
+    for rows, image in zip(found, batch["image"], strict=True):
+        image = np.where(np.ptp(image, axis=-1) == 0, image[..., 0], 0)  # padding is not grey
         patches, count = ndimage.label(image > 40)
         for row, patch in zip(rows, range(1, count + 1), strict=False):
             centres = shapely.multipoints(np.argwhere(patches == patch)[:, ::-1] + 0.5)
