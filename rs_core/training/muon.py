@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -42,11 +43,12 @@ def orthogonalised(matrix: Array) -> Array:
     a, b, c = _QUINTIC
     # The Gram matrix squares the condition number, which an accelerator's short products ruin.
     with jax.default_matmul_precision("highest"):
-        gram, factor = matrix.T @ matrix, None
+        gram, steps = matrix.T @ matrix, []
         for _ in range(_ITERATIONS):
             step = a * jnp.eye(len(gram)) + b * gram + c * (gram @ gram)
-            gram, factor = step @ gram @ step, step if factor is None else factor @ step
-        return matrix @ factor
+            gram = step @ gram @ step
+            steps.append(step)
+        return matrix @ reduce(jnp.matmul, steps)
 
 
 def _sides(kernel: Array) -> tuple[int, int]:
