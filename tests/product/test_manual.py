@@ -62,8 +62,9 @@ def desk(tmp_path_factory):
     """A folder with every file that the manual names, and its two runs."""
     with chdir(folder := tmp_path_factory.mktemp("manual")):
         write_scenes(Path("DOTA"), GeneratedScenes(train=4, val=2, test=2))
-        for name in ("DATA", "SSDD", "SCENES", "PHRASES"):
-            shutil.copytree("DOTA", name)
+        shutil.copytree("DOTA", "PHRASES")
+        for name in ("DATA", "SSDD", "SCENES"):
+            shutil.copytree("DOTA", name, ignore=shutil.ignore_patterns("*.jsonl"))
         chip = np.asarray(Image.open("DOTA/val/images/val_00000.png"))
         write_raster(Path("scene.tif"), np.tile(chip, (8, 8)), **UTM)
         write_raster(Path("chip.tif"), chip, **UTM)
