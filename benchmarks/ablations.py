@@ -14,6 +14,7 @@ from typing import Annotated, Literal
 import typer
 
 _TRAIN = Path(__file__).parents[1] / "train.py"
+_UNTRAINED_SELECTION = ["model.selection_loss=false", "model.proposals=false"]
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,13 @@ ABLATIONS = {
     ),
     "grounding": Ablation(
         "tacmt_r18_cpu",
-        steps=400,
+        steps=600,
         scores=("acc@0.5", "mean_iou"),
         rows={
-            "released": ["model.variant=released", "model.selection_loss=false"],
-            "paper": ["model.selection_loss=false"],
-            "+selection loss": [],
+            "released": ["model.variant=released", *_UNTRAINED_SELECTION],
+            "paper": _UNTRAINED_SELECTION,
+            "+selection loss": ["model.proposals=false"],
+            "+proposals": [],
         },
     ),
 }

@@ -79,10 +79,12 @@ class PhraseData(DataConfig):
 
     Attributes:
         phrases_per_image: At most this many phrases share one pass over their image.
+        favour_busy_images: Those with more structure or phrases are drawn more often.
     """
 
     image_size: int = 512
     phrases_per_image: int = 1
+    favour_busy_images: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -12,6 +12,7 @@ from input_pipeline.rasters import open_scene
 from input_pipeline.records import Phrase
 from input_pipeline.store import Example, Store
 from input_pipeline.tensorflow_setup import tfds
+from input_pipeline.tile_weights import busyness
 from input_pipeline.tiling import letterbox, on_canvas
 from rs_core.progress import tracked
 
@@ -27,7 +28,8 @@ class PhraseImages(Store):
         self._rows: dict[Path, list[int]] = {}
         for row, phrase in enumerate(phrases):
             self._rows.setdefault(phrase.image, []).append(row)
-        layout = config.image_size, config.phrases_per_image, config.radiometry
+        self.weighted = config.favour_busy_images
+        layout = config.image_size, config.phrases_per_image, config.radiometry, self.weighted
         super().__init__(list(self._rows), (phrases, self._tokens, layout))
 
     def features(self) -> dict[str, Any]:
@@ -37,6 +39,11 @@ class PhraseImages(Store):
             "boxes": tensor(shape=(None, 4), dtype=np.float32),
             "tokens": tensor(shape=(None, *self._tokens.shape[1:]), dtype=np.int32),
         }
+
+    def weight(self, example: Example) -> float:
+        left, top, right, bottom = example["extent"].astype(int)
+        busy = busyness(example["image"][top:bottom, left:right])
+        return len(example["valid"]) * busy**0.5
 
     def examples(self) -> Iterator[Example]:
         side, most = self._data.image_size, self._data.phrases_per_image

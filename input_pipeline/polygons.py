@@ -47,6 +47,16 @@ def boxes_to_polygons(boxes: ArrayLike) -> np.ndarray:
     return rows[..., :2] + _turn(_CORNER_SIGNS * rows[..., 2:4] / 2, rows[..., 4])
 
 
+def upright_to_polygons(boxes: np.ndarray) -> np.ndarray:
+    """[N, 4] xyxy boxes as [N, 4, 2] corners, clockwise on screen from the top left."""
+    return boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+
+
+def polygon_bounds(polygons: np.ndarray) -> np.ndarray:
+    """[..., 4] xyxy boxes around [..., 4, 2] corners."""
+    return np.concatenate([polygons.min(axis=-2), polygons.max(axis=-2)], axis=-1)
+
+
 def enclosing_rectangle(points: np.ndarray) -> np.ndarray:
     """[4, 2] corners of the least-area rectangle around [P, 2] points; NaN if any is not finite."""
     if not np.isfinite(points).all():

@@ -13,7 +13,11 @@ def class_rarities(labels: np.ndarray, classes: int) -> np.ndarray:
     return np.sqrt(counts[counts > 0].mean() / np.maximum(counts, 1))
 
 
+def busyness(pixels: np.ndarray) -> float:
+    """The large-scale contrast of [H, W, 3] uint8 pixels, in grey levels, and never 0."""
+    return float(np.asarray(Image.fromarray(pixels).convert("L").reduce(_COARSE)).std() + _FLAT)
+
+
 def tile_weight(pixels: np.ndarray, rarities: np.ndarray) -> float:
-    """From a tile's [H, W, 3] uint8 pixels, and the [G] rarities of its objects."""
-    contrast = np.asarray(Image.fromarray(pixels).convert("L").reduce(_COARSE)).std()
-    return float((contrast + _FLAT) * np.sqrt(max(rarities.sum(), 1)))
+    """From a tile's pixels, and the [G] rarities of its objects."""
+    return float(busyness(pixels) * np.sqrt(max(rarities.sum(), 1)))

@@ -24,6 +24,16 @@ def written_whole(path: Path, *, fresh: bool = False) -> Iterator[Path]:
         draft.replace(path)
 
 
+@contextmanager
+def reporting_failure(path: Path) -> Iterator[None]:
+    """Reports a failure to write by the name that the user gave, not by a scratch file's."""
+    try:
+        yield
+    except OSError as error:
+        reason = error.strerror or error
+        raise UserError(f"Cannot write {path}: {reason}. Choose another place.") from error
+
+
 def cache_folder(name: str) -> Path:
     """A folder for things that can be made again: under $RS_JAX_CACHE, or the user's cache."""
     from platformdirs import user_cache_path  # here, so that the models import without it

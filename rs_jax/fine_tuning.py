@@ -9,6 +9,7 @@ from rs_core.weights.porting import Variables, some_of
 from rs_jax.loading import load
 from rs_jax.runs import Run
 from s2a_jax.config import S2ANetConfig
+from tacmt_jax.config import TACMTConfig
 
 log = logging.getLogger(__name__)
 _HEADS = "fam", "odm"
@@ -51,4 +52,7 @@ def _other_meanings(earlier: Run, run: Run) -> list[str]:
             layers += ["heads/fam_reg/out"]
         if old.head_norm != new.head_norm:
             layers += [f"heads/{head}_{kind}/out" for head in _HEADS for kind in ("cls", "reg")]
+    if isinstance(new, TACMTConfig) and new.proposals != getattr(old, "proposals", None):
+        layers += ["selection/box_head/linear2", "selection/scorer/looks_weights"]
+        layers += [f"decoder/box_head{i}/linear2" for i in range(new.decoder_layers)]
     return layers

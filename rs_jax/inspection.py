@@ -17,6 +17,7 @@ from input_pipeline.readers.objects import upright_corners
 from input_pipeline.records import Dataset, LabelledImage, Phrase, Problem
 from input_pipeline.splits import repeated_images
 from rs_core.errors import UserError
+from rs_core.files import reporting_failure
 from rs_core.progress import tracked
 from rs_jax.pictures import SAVED_SIDE, draw_polygons, save_picture, shrunk_size
 
@@ -200,7 +201,5 @@ def _draw(
     polygons = np.concatenate([_polygons(record) for record in records])
     polygons = polygons * np.divide(pixels.shape[:2], size)[::-1]
     picture = draw_polygons(pixels, polygons, np.array([index[n] for n in written]), list(index))
-    try:
+    with reporting_failure(path):
         save_picture(picture, path)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}. Give --draw a folder.") from None

@@ -9,7 +9,12 @@ import shapely
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from input_pipeline.polygons import boxes_to_polygons, enclosing_rectangle, polygons_to_boxes
+from input_pipeline.polygons import (
+    boxes_to_polygons,
+    enclosing_rectangle,
+    polygon_bounds,
+    polygons_to_boxes,
+)
 from rs_core.ops import paired_rotated_intersection, paired_rotated_iou
 
 _SAME_OBJECT = 0.5  # IoU of two pieces, where both tiles can see
@@ -25,6 +30,10 @@ class Pieces(NamedTuple):
     labels: np.ndarray  # [N]
     windows: np.ndarray  # [N, 4] xyxy
 
+    @property
+    def bounds(self) -> np.ndarray:
+        return polygon_bounds(boxes_to_polygons(self.boxes))
+
     def take(self, index: np.ndarray) -> "Pieces":
         return Pieces(*(part[index] for part in self))
 
@@ -37,7 +46,7 @@ def joined(parts: Sequence[Pieces]) -> Pieces:
 def suppress(pieces: Pieces, iou_threshold: float) -> Pieces:
     """Greedy NMS within each class, best first. Only neighbours are compared."""
     pieces = pieces.take(np.argsort(-pieces.scores, kind="stable"))
-    better, worse = _neighbours(pieces, _bounds(pieces.boxes), np.arange(len(pieces.scores)))
+    better, worse = _neighbours(pieces, pieces.bounds, np.arange(len(pieces.scores)))
     better, worse = better[better < worse], worse[better < worse]
     clash = _paired(paired_rotated_iou, pieces.boxes, better, pieces.boxes, worse) > iou_threshold
     better, worse, keep = better[clash], worse[clash], np.ones(len(pieces.scores), bool)
@@ -54,7 +63,7 @@ def rejoin(pieces: Pieces, height: int, width: int) -> Pieces:
 
     A cut piece gives way to a tile that saw the object whole. If none did, the pieces are joined.
     """
-    bounds = _bounds(pieces.boxes)
+    bounds = pieces.bounds
     cut = _touches_seam(pieces, bounds, height, width)
     a, b = _neighbours(pieces, bounds, np.flatnonzero(cut))
     other_tile = (pieces.windows[a] != pieces.windows[b]).any(axis=1)
@@ -115,12 +124,6 @@ def _lengthened(box: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def _shapes(boxes: np.ndarray) -> np.ndarray:
     return shapely.polygons(boxes_to_polygons(boxes))
-
-
-def _bounds(boxes: np.ndarray) -> np.ndarray:
-    cos, sin = np.abs(np.cos(boxes[:, 4:])), np.abs(np.sin(boxes[:, 4:]))
-    reach = (boxes[:, [2, 3]] * cos + boxes[:, [3, 2]] * sin) / 2
-    return np.hstack([boxes[:, :2] - reach, boxes[:, :2] + reach])
 
 
 def _touches_seam(pieces: Pieces, bounds: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from input_pipeline.polygons import polygon_bounds
 from input_pipeline.rasters import image_size
 from input_pipeline.readers import ReadOptions, read_detection, require_usable
 from input_pipeline.readers.split_names import own_split
@@ -89,7 +90,7 @@ def _rows(
     for index in sorted(rng.permutation(len(facts))[:most]):
         kind, target, wordings = facts[index]
         corners = record.polygons[target].clip(0, (width, height))
-        box = np.concatenate([corners.min(axis=0), corners.max(axis=0)]).round(2).tolist()
+        box = polygon_bounds(corners).round(2).tolist()
         row = {"image": image, "phrase": str(rng.choice(wordings)), "box": box, "kind": kind}
         rows.append(json.dumps(row) + "\n")
     return rows

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from input_pipeline.polygons import boxes_to_polygons
+from input_pipeline.polygons import boxes_to_polygons, upright_to_polygons
 from input_pipeline.radiometry import Radiometry
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ class Groundings:
     @property
     def polygons(self) -> np.ndarray:
         """[P, 4, 2] corners, clockwise on screen from the top left."""
-        return self.boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+        return upright_to_polygons(self.boxes)
 
     def save(self, path: str | Path) -> None:
         """Writes .json, .csv, .geojson, .gpkg, .png or .jpg."""

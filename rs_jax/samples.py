@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from input_pipeline.polygons import boxes_to_polygons
+from input_pipeline.polygons import boxes_to_polygons, upright_to_polygons
 from rs_core.training.loop import Example
 from rs_core.training.task import Batch
 from rs_jax.pictures import draw_polygons, save_picture
@@ -34,5 +34,5 @@ def _detections(tile: Batch, found: Any, run: Run) -> Image.Image:
 def _answers(example: Batch, found: Any, text: Text) -> Image.Image:
     boxes = found.boxes[example["valid"]]
     phrases = [text.spell(tokens[0]) for tokens in example["tokens"][example["valid"]]]
-    polygons = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
+    polygons = upright_to_polygons(boxes)
     return draw_polygons(example["image"], polygons, np.arange(len(boxes)), phrases)

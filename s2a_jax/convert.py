@@ -1,22 +1,17 @@
 """Reading S2ANet's state dict, as MMRotate 0.3.4, MMRotate 1.x or csuhan/s2anet wrote it."""
 
-import logging
 from dataclasses import dataclass, replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rs_core.errors import UserError
 from rs_core.layers.resnet import ResNetConfig
-from rs_core.weights.config_text import stated_numbers, stated_values
 from rs_core.weights.porting import Tensors, Variables, length_of, port, renamer
-from rs_core.weights.resnet import TORCHVISION_RULES, depth_of, renormalised
+from rs_core.weights.resnet import TORCHVISION_RULES, depth_of
 from s2a_jax.config import AnchorForm, S2ANetConfig
 from s2a_jax.model import S2ANet
-
-log = logging.getLogger(__name__)
+from s2a_jax.stated_settings import check_settings, for_our_pixels, stated_anchor_scale
 
 
 @dataclass(frozen=True)
@@ -79,20 +74,6 @@ _FORMS = {  # by how a key of theirs starts
     ("bbox_head.fam_",): _csuhan("bbox_head", "centre"),
     ("rbox_head.fam_",): _csuhan("rbox_head", "centre_inset"),  # its first version
 }
-# These change what the weights mean, and no key or shape shows them.
-_REQUIRED: dict[str, Any] = {
-    "angle_version": "le135",
-    "angle_range": "le135",
-    "edge_swap": False,
-    "norm_factor": 1,
-    "proj_xy": True,
-    "target_means": (0,) * 5,
-    "target_stds": (1,) * 5,
-    "ratios": (1,),
-    "anchor_ratios": (1,),
-    "relu_before_extra_convs": False,
-    "style": "pytorch",
-}
 _UNUSED = r".*\.or_conv\.indices|.box_head\.or_pool\.conv\..*"
 
 
@@ -107,7 +88,7 @@ def convert_s2anet(tensors: Tensors, source: str, settings: str = "") -> tuple[S
         source: Names the file in messages.
         settings: The text of the config that it was trained with, if the file holds it.
     """
-    _check_settings(settings, source)
+    check_settings(settings, source)
     form = next(f for starts, f in _FORMS.items() if any(k.startswith(starts) for k in tensors))
     if "rbox_head" in settings:  # csuhan's upgrade script renames the keys, and nothing else
         form = replace(form, anchor_form="centre_inset")
@@ -120,7 +101,7 @@ def convert_s2anet(tensors: Tensors, source: str, settings: str = "") -> tuple[S
     variables = _port(dict(template), tensors, source, form, ".*fam_cls.*" if stripped else "")
     if form.turned_anchors:
         _turn_back(variables["params"]["heads"]["fam_reg"]["out"])
-    return model, _for_our_pixels(variables, settings, source)
+    return model, for_our_pixels(variables, settings, source)
 
 
 def port_s2anet(template: Variables, tensors: Tensors, source: str) -> Variables:
@@ -128,32 +109,17 @@ def port_s2anet(template: Variables, tensors: Tensors, source: str) -> Variables
     return _port(template, tensors, source, _MMROTATE_0)
 
 
-def _check_settings(settings: str, source: str) -> None:
-    if not settings:
-        log.warning(
-            f"{source} does not hold its config. It is taken to be the published one: le135 "
-            "angles, and RGB images with ImageNet's mean and deviation."
-        )
-    for name, required in _REQUIRED.items():
-        if other := [value for value in stated_values(settings, name) if value != required]:
-            raise UserError(
-                f"{source} was trained with {name}={other[0]!r}, and would give wrong boxes here. "
-                f"Only {name}={required!r}, as in the published le135 configs, can be converted."
-            )
-
-
 def _model_of(tensors: Tensors, form: _Form, settings: str) -> S2ANet:
     """The model that these weights belong to, with MMRotate's caps on detections."""
     bottleneck = any(key.startswith("backbone.") and ".conv3." in key for key in tensors)
     depth = depth_of(tensors, r"backbone\.layer3\.(\d+)\.", bottleneck)
-    (anchor_scale,) = stated_numbers(settings, "scales|anchor_scales", 1) or (4.0,)
     config = S2ANetConfig(
         backbone=ResNetConfig(depth, width=length_of(tensors, "backbone.conv1.weight")),
         channels=length_of(tensors, "neck.fpn_convs.0.conv.weight"),
         sea=False,
         hqfpn=False,
         max_iou_hq=False,
-        anchor_scale=anchor_scale,
+        anchor_scale=stated_anchor_scale(settings),
         anchor_form=form.anchor_form,
         cells_per_level=2000,
         max_detections=2000,
@@ -180,14 +146,3 @@ def _turn_back(layer: dict[str, np.ndarray]) -> None:
     for weights in layer.values():
         weights[..., :2] = weights[..., [1, 0]] * (-1, 1)
     layer["bias"][4] += 0.5  # in half turns
-
-
-def _for_our_pixels(variables: Variables, settings: str, source: str) -> Variables:
-    """Folds the config's channel order, mean and deviation into the first convolution."""
-    mean, deviation = (stated_numbers(settings, name, 3) for name in ("mean", "std"))
-    if not (mean and deviation):
-        return variables
-    # Unless told, 0.x's Normalize turns OpenCV's BGR into RGB, and 1.x's preprocessor does not.
-    stated = stated_values(settings, "to_rgb|bgr_to_rgb")
-    rgb = stated[-1] if stated else "DataPreprocessor" not in settings
-    return renormalised(variables, mean, deviation, bgr=not rgb, source=source)

@@ -41,8 +41,11 @@ class TACMTConfig(Settings):
             `backbone.pretrained`: a .pth file, or a hub name or folder.
         fusion_width: Inside the fusion blocks; `width` if not set.
         fusion_depth: RepConvs in each fusion block.
+        train_fusion_norm: The fusion's BatchNorm uses the batch's statistics in training.
         max_keys: Image-to-image attention pools its keys down to this many positions.
         selection_loss: Trains the choice of the first box, which the paper leaves untrained.
+        proposals: Every token proposes a box, and selection ranks those. Needs `selection_loss`.
+        coarse_text: The finest level takes its VL from the next, which is a quarter of the size.
     """
 
     variant: Literal["paper", "released"] = "paper"
@@ -54,10 +57,13 @@ class TACMTConfig(Settings):
     feed_forward: int = 2048
     fusion_width: int | None = None
     fusion_depth: int = 3
+    train_fusion_norm: bool = True
     decoder_layers: int = 6
     max_keys: int | None = None
     dropout: float = 0.1
     selection_loss: bool = False
+    proposals: bool = False
+    coarse_text: bool = False
 
     def __post_init__(self) -> None:
         self.require_positive("width", "heads", "feed_forward", "decoder_layers", "max_keys")
@@ -65,6 +71,8 @@ class TACMTConfig(Settings):
         self.require_fraction("dropout")
         if self.width % 4 or self.width % self.heads:
             raise UserError(f"width must be a multiple of 4 and of heads, not {self.width}")
+        if self.proposals and not self.selection_loss:
+            raise UserError("proposals needs selection_loss: turn both on, or both off")
         # RT-DETR's shallower ResNets have a convolution in their first shortcut, and ours do not.
         if self.rtdetr and not (self.backbone.vd and self.backbone.depth >= 50):
             raise UserError("rtdetr needs a backbone with vd: true and a depth of 50 or 101")

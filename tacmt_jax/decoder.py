@@ -148,12 +148,14 @@ class Decoder(nn.Module):
         config = self.config
         position_head = MLP((2 * config.width, config.width), name="position_head")
         # A layer's loss reaches one layer back through `box`, and no further through `held`.
-        held, boxes = box, []
+        held, boxes = jax.lax.stop_gradient(box) if config.proposals else box, []
         for i in range(config.decoder_layers):
             position = position_head(held).astype(query.dtype)
             layer = DecoderLayer(config, name=f"layer{i}")
             query = layer(query, position, held, memories, words, mask, train)
             change = box_head(query, f"box_head{i}")
+            if config.proposals:  # a box is near its object already, and moves by its own size
+                change = change.at[..., :2].multiply(2 * held[..., 2:])
             boxes.append(jax.nn.sigmoid(change + _logit(box)))
             box = jax.nn.sigmoid(change + _logit(held))
             held = jax.lax.stop_gradient(box)

@@ -10,19 +10,27 @@ from rs_core.layers.resample import upsample_to
 from tacmt_jax.blocks import EncoderLayer, sine_positions
 from tacmt_jax.config import TACMTConfig
 
+_LEVEL_INIT = nn.initializers.variance_scaling(1.5, "fan_in", "normal")
 
-def _cbs(x: Array, features: int, name: str, train: bool, size: int = 1, stride: int = 1) -> Array:
-    """Convolution, BatchNorm, SiLU."""
-    return nn.silu(ConvNorm(features, size, stride, name=name)(x, train=train))
+
+def _conv_norm(
+    config: TACMTConfig, name: str, features: int, size: int = 1, stride: int = 1
+) -> ConvNorm:
+    """Without a batch's statistics, the first weights must keep the signal's size themselves."""
+    init = ConvNorm.kernel_init if config.train_fusion_norm else _LEVEL_INIT
+    return ConvNorm(features, size, stride, init, name=name)
 
 
 class RepConv(nn.Module):
     """A 3x3 and a 1x1 convolution side by side, which outside training are a single 3x3."""
 
+    config: TACMTConfig
+
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         width = x.shape[-1]
-        wide, narrow = ConvNorm(width, 3, name="conv1"), ConvNorm(width, 1, name="conv2")
+        wide = _conv_norm(self.config, "conv1", width, 3)
+        narrow = _conv_norm(self.config, "conv2", width)
         if train:
             return nn.silu(wide(x, train=True) + narrow(x, train=True))
         (kernel, bias), (centre, centre_bias) = wide.folded(width), narrow.folded(width)
@@ -38,13 +46,17 @@ class Fuse(nn.Module):
     @nn.compact
     def __call__(self, a: Array, b: Array, train: bool) -> Array:
         both = jnp.concatenate([a, b], axis=-1)
-        width = self.config.width
-        inner = self.config.fusion_width or width
-        x = _cbs(both, inner, "conv1", train)
-        for i in range(self.config.fusion_depth):
-            x = RepConv(name=f"rep{i}")(x, train)
-        x += _cbs(both, inner, "conv2", train)
-        return x if inner == width else _cbs(x, width, "conv3", train)
+        config, width = self.config, self.config.width
+        inner = config.fusion_width or width
+
+        def cbs(x: Array, name: str, features: int) -> Array:
+            return nn.silu(_conv_norm(config, name, features)(x, train=train))
+
+        x = cbs(both, "conv1", inner)
+        for i in range(config.fusion_depth):
+            x = RepConv(config, name=f"rep{i}")(x, train)
+        x += cbs(both, "conv2", inner)
+        return x if inner == width else cbs(x, "conv3", width)
 
 
 class CrossScaleFusion(nn.Module):
@@ -55,8 +67,9 @@ class CrossScaleFusion(nn.Module):
     @nn.compact
     def __call__(self, maps: list[Array], *, train: bool = False) -> list[Array]:
         config, width = self.config, self.config.width
+        by_batch = train and config.train_fusion_norm
         p3, p4, p5 = (
-            ConvNorm(width, 1, name=f"project{i}")(x, train=train) for i, x in enumerate(maps)
+            _conv_norm(config, f"project{i}", width)(x, train=by_batch) for i, x in enumerate(maps)
         )
         layer = EncoderLayer(
             config.heads, config.feed_forward, config.dropout, config.dropout, name="transformer"
@@ -64,12 +77,15 @@ class CrossScaleFusion(nn.Module):
         position = sine_positions(p5.shape[1], p5.shape[2], width)
         p5 = layer(p5.reshape(len(p5), -1, width), position=position, train=train).reshape(p5.shape)
 
-        def fuse(a: Array, b: Array, name: str) -> Array:
-            return recomputed(Fuse(config, name=name), a, b, train=train)
+        def cbs(x: Array, name: str, size: int = 1, stride: int = 1) -> Array:
+            return nn.silu(_conv_norm(config, name, width, size, stride)(x, train=by_batch))
 
-        t5 = _cbs(p5, width, "lateral0", train)
-        t4 = _cbs(fuse(upsample_to(t5, p4), p4, "top_down0"), width, "lateral1", train)
+        def fuse(a: Array, b: Array, name: str) -> Array:
+            return recomputed(Fuse(config, name=name), a, b, train=by_batch)
+
+        t5 = cbs(p5, "lateral0")
+        t4 = cbs(fuse(upsample_to(t5, p4), p4, "top_down0"), "lateral1")
         f3 = fuse(upsample_to(t4, p3), p3, "top_down1")
-        f4 = fuse(_cbs(f3, width, "shrink0", train, 3, 2), t4, "bottom_up0")
-        f5 = fuse(_cbs(f4, width, "shrink1", train, 3, 2), t5, "bottom_up1")
+        f4 = fuse(cbs(f3, "shrink0", 3, 2), t4, "bottom_up0")
+        f5 = fuse(cbs(f4, "shrink1", 3, 2), t5, "bottom_up1")
         return [f3, f4, f5]

@@ -59,7 +59,10 @@ class TACMT(nn.Module):
         enhanced = [
             _enhanced(CrossModalEncoder(config, name=f"cross_modal{i}"), level, words, mask, train)
             for i, level in enumerate(levels)
+            if i or not config.coarse_text
         ]
+        if config.coarse_text:
+            enhanced.insert(0, enhanced[0].repeat(2, axis=2).repeat(2, axis=3))
         if config.released:
             mask = mask | (jnp.arange(tokens.shape[-1]) < RELEASED_WORDS)
         selection = QuerySelection(config, name="selection")(levels, enhanced, words, mask, hint)
@@ -74,7 +77,7 @@ def _enhanced(
 ) -> Any:
     """VL. Where only the decoder reads it, and reads little of it, just those tokens are made."""
     config, (rows, columns) = encoder.config, level.shape[1:3]
-    selects_from_it = config.selection_loss or not config.released
-    if train or selects_from_it or 2 * tokens_read(config) > rows * columns:
+    read_whole = config.selection_loss or config.coarse_text or not config.released
+    if train or read_whole or 2 * tokens_read(config) > rows * columns:
         return recomputed(encoder, level, words, mask, train=train)
     return OnDemand(rows, columns, partial(encoder, level, words, mask))

@@ -12,11 +12,13 @@ from jax import Array
 from rs_core.layers.norm import layer_norm
 from tacmt_jax.blocks import box_head, cell_centres, linear
 from tacmt_jax.config import TACMTConfig
+from tacmt_jax.proposals import best_supported, places_of, proposed_boxes
 
 type Shapes = Sequence[tuple[int, int]]
 
 _ANCHOR_SIDES = (0.05, 0.1, 0.2)
 _BORDER = 0.01
+_LOOKS_GAIN = 2.0
 _POSITION_GAIN = 8.0  # lets "leftmost" outweigh appearance without very large weights
 
 
@@ -25,6 +27,8 @@ class Selection(NamedTuple):
     token: Array  # [B, P]
     query: Array  # [B, P, C]
     box: Array  # [B, P, 4] as (cx, cy, w, h), in fractions of the canvas
+    proposals: Array | None = None  # [B, N, 4], every token's box, where the model makes them
+    looks: Array | None = None  # [B, P, N] log-chances that a token could be meant, likewise
 
 
 def token_anchors(shapes: Shapes) -> np.ndarray:
@@ -73,22 +77,41 @@ class TokenScorer(nn.Module):
     """Scores each token from its looks and its place, weighing both by the phrase."""
 
     @nn.compact
-    def __call__(self, visual: Array, enhanced: Array, phrase: Array, anchors: np.ndarray) -> Array:
-        """[B, 1, N, C] and [B, P, N, C] tokens and a [B, P, C] phrase give [B, P, N] logits."""
+    def __call__(
+        self,
+        visual: Array,
+        enhanced: Array,
+        phrase: Array,
+        anchors: np.ndarray,
+        proposals: Array | None,
+    ) -> tuple[Array, Array]:
+        """The [B, P, N] logits for looks and for place.
+
+        Args:
+            visual: [B, 1, N, C].
+            enhanced: [B, P, N, C].
+            phrase: [B, P, C].
+        """
         width = visual.shape[-1]
-        centred = anchors[:, :2] - 0.5
-        place = np.column_stack([centred, np.hypot(*centred.T), anchors[:, 2]])
+        if proposals is None:
+            centred = anchors[:, :2] - 0.5
+            place = jnp.asarray(np.column_stack([centred, np.hypot(*centred.T), anchors[:, 2]]))
+        else:
+            place = places_of(proposals)[:, None]
         phrase = layer_norm(phrase, "norm_phrase")
         hidden = nn.relu(
             linear(visual, width, "visual")
             + linear(enhanced, width, "enhanced")
-            + linear(jnp.asarray(place, visual.dtype), width, "place")
+            + linear(place.astype(visual.dtype), width, "place")
             + linear(phrase, width, "phrase")[..., None, :]
         )
         looks = linear(phrase, width, "looks_weights") * width**-0.5
         where = linear(phrase, place.shape[-1], "place_weights", nn.initializers.zeros)
         scores = jnp.einsum("bpnc,bpc->bpn", hidden, looks, preferred_element_type=jnp.float32)
-        return scores + _POSITION_GAIN * (where[..., None, :] * place).sum(axis=-1)
+        if proposals is not None:
+            # With a cap on looks, all the clear objects tie, and their places decide.
+            scores = jax.nn.log_sigmoid(_LOOKS_GAIN * scores - 2)
+        return scores, _POSITION_GAIN * (where[..., None, :] * place).sum(axis=-1)
 
 
 class QuerySelection(nn.Module):
@@ -115,11 +138,21 @@ class QuerySelection(nn.Module):
         valid = np.isfinite(logits[:, 0])
         visual = _tokens(levels)[:, None] * valid[:, None]
 
+        def start_from(tokens: Array) -> tuple[Array, Array]:
+            query = layer_norm(linear(tokens, config.width, "output"), "norm")
+            return query, box_head(query, "box_head")
+
+        proposals = None
+        if config.proposals:
+            queries, changes = start_from(visual[:, 0])
+            proposals = proposed_boxes(changes, token_anchors(shapes))
+
         if config.selection_loss:
             phrase = words.mean(axis=-2, where=mask[..., None])
             scorer = TokenScorer(name="scorer")
-            scores = scorer(visual, _tokens(enhanced), phrase, token_anchors(shapes))
-            scores = jnp.where(valid, scores, -1e4)
+            anchors = token_anchors(shapes)
+            looks, place = scorer(visual, _tokens(enhanced), phrase, anchors, proposals)
+            scores = jnp.where(valid, looks + place, -1e4)
         else:
             tokens = visual if config.released else _tokens(enhanced)
             products = jnp.matmul(
@@ -127,11 +160,16 @@ class QuerySelection(nn.Module):
             )
             scores = products.max(axis=-1, where=mask[..., None, :], initial=-jnp.inf)
 
-        index = scores.argmax(axis=-1)
+        index = scores.argmax(axis=-1) if proposals is None else best_supported(scores, proposals)
         if hint is not None and config.selection_loss:
             near = jnp.where(valid, selection_target(shapes, hint), -jnp.inf)
             index = jax.random.categorical(self.make_rng("dropout"), near)
-        chosen = jnp.take_along_axis(visual[:, 0], index[..., None], axis=1)
-        query = layer_norm(linear(chosen, config.width, "output"), "norm")
-        box = jax.nn.sigmoid(box_head(query, "box_head") + jnp.asarray(logits)[index])
-        return Selection(scores, index, query, box)
+
+        def chosen(of_tokens: Array) -> Array:
+            return jnp.take_along_axis(of_tokens, index[..., None], axis=1)
+
+        if proposals is not None:
+            box = chosen(proposals).clip(0, 1)
+            return Selection(scores, index, chosen(queries), box, proposals, looks)
+        query, change = start_from(chosen(visual[:, 0]))
+        return Selection(scores, index, query, jax.nn.sigmoid(change + jnp.asarray(logits)[index]))

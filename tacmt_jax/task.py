@@ -18,7 +18,7 @@ from rs_core.training.task import Batch, Loss
 from rs_core.weights.porting import Variables, part_of, with_part
 from rs_core.weights.resnet import with_pretrained_backbone
 from tacmt_jax.bert_weights import pretrained_bert
-from tacmt_jax.loss import grounding_loss, selection_loss
+from tacmt_jax.loss import grounding_loss, proposal_loss, selection_loss
 from tacmt_jax.metrics import grounding_metrics
 from tacmt_jax.model import TACMT
 from tacmt_jax.rtdetr import with_rtdetr
@@ -74,7 +74,9 @@ class GroundingTask:
             mutable="batch_stats",
         )
         terms = grounding_loss(outputs.boxes, targets, valid)
-        if self.model.config.selection_loss:
+        if self.model.config.proposals:
+            terms |= proposal_loss(outputs.selection, _shapes(side), targets, valid)
+        elif self.model.config.selection_loss:
             scores = outputs.selection.scores
             terms["selection"] = selection_loss(scores, _shapes(side), targets, valid)
         return Loss(terms, updated["batch_stats"])

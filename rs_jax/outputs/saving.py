@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rs_core.errors import UserError
+from rs_core.files import reporting_failure
 from rs_jax.outputs.csv_file import write_csv
 from rs_jax.outputs.dota_labels import write_labels
 from rs_jax.outputs.geojson import write_geojson
@@ -63,9 +64,5 @@ def save(results: Sequence[Detections] | Sequence[Groundings], path: str | Path)
     check_target(path, grounding=any(isinstance(result, Groundings) for result in results))
     for result in results:
         check_source(path, result.source)
-    try:
+    with reporting_failure(path):
         WRITERS[path.suffix.lower()](results, path)
-    except OSError as error:
-        raise UserError(
-            f"Cannot write {path}: {error.strerror or error}. Choose another place."
-        ) from error

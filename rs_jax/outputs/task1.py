@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from input_pipeline.classes import DOTA_CLASSES, DOTA_V2_CLASSES, class_key
+from input_pipeline.polygons import polygon_bounds, upright_to_polygons
 from rs_core.errors import UserError
 from rs_core.files import written_whole
 from rs_jax.outputs.names import file_safe, one_line, require_distinct_stems
@@ -39,8 +40,7 @@ def write_task1(results: Sequence[Detections], path: Path) -> None:
 
 def corner_texts(polygons: np.ndarray) -> list[str]:
     """Clockwise [N, 4, 2] corners as `x1 y1 ... y4`, from the one that is most top left."""
-    low, high = polygons.min(axis=1), polygons.max(axis=1)
-    hull = np.hstack([low, high])[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+    hull = upright_to_polygons(polygon_bounds(polygons))
     turns = np.stack([np.roll(polygons, -start, axis=1) for start in range(4)])
     best = np.linalg.norm(turns - hull, axis=-1).sum(axis=-1).argmin(axis=0)
     template = " ".join(["%.2f"] * 8)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from rs_core.errors import UserError
-from rs_core.files import written_whole
+from rs_core.files import reporting_failure, written_whole
 from s2a_jax.metrics import Curve
 
 PLOT_SUFFIXES = (".png", ".jpg", ".svg", ".pdf")
@@ -35,8 +35,5 @@ def plot_curves(curves: dict[str, Curve], report: dict[str, Any], path: Path) ->
     legend = figure.legend(title="AP", loc="outside right upper", ncols=1 + len(curves) // 24)
     for text in legend.get_texts():
         text.set_parse_math(False)
-    try:
-        with written_whole(path) as draft:
-            figure.savefig(draft)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+    with reporting_failure(path), written_whole(path) as draft:
+        figure.savefig(draft)

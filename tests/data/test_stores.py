@@ -171,6 +171,17 @@ def test_every_phrase_is_stored_once_with_its_restatements(tmp_path):
     np.testing.assert_allclose(stored[0]["boxes"][0], [0, 32, 48, 48])
 
 
+def test_images_with_more_phrases_or_structure_weigh_more(tmp_path):
+    sea = np.full((64, 128), 20, np.uint8)  # the canvas's padding must not count as structure
+    coast = np.where(np.arange(128) < 64, sea, 220)
+    paths = [labelled(tmp_path / f"{i}.png", [], x).image for i, x in enumerate([sea, sea, coast])]
+    phrases = [Phrase(paths[i], "the ship", (0, 0, 9, 9)) for i in (0, 1, 1, 1, 1, 2)]
+    config = PhraseData(image_size=128, phrases_per_image=4, favour_busy_images=True)
+    store = PhraseImages(phrases, config, lambda texts: np.ones((len(texts), 2), np.int32))
+    assert [example["valid"].sum() for example in examples(store)] == [1, 4, 1]
+    np.testing.assert_allclose(store.weights, [2, 4 * 2, 104**0.5])
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_generated_targets_are_bright_where_their_boxes_are(seed):
     scene = generate_scene(np.random.default_rng(seed), 128)

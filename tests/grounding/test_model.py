@@ -35,9 +35,13 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
 
 
-@pytest.mark.parametrize("variant", ["paper", "released"])
-def test_an_answer_hangs_on_its_own_image_and_phrase_alone(variant):
-    model = TACMT(replace(TINY, variant=variant), BertShape(20, 16, 1, 2, 16))
+@pytest.mark.parametrize(
+    "form",
+    [{}, {"variant": "released"}, {"selection_loss": True, "proposals": True, "coarse_text": True}],
+    ids=["paper", "released", "ours"],
+)
+def test_an_answer_hangs_on_its_own_image_and_phrase_alone(form):
+    model = TACMT(replace(TINY, **form), BertShape(20, 16, 1, 2, 16))
     images, tokens = normal(2, 64, 64, 3), np.zeros((2, 2, 48), int)
     tokens[..., :5] = np.random.default_rng(0).integers(1, 20, (2, 2, 5))
     variables, apply = random_variables(model, images, tokens), jax.jit(model.apply)
@@ -131,12 +135,12 @@ def test_heads_start_looking_in_their_own_directions():
 
 def test_repconv_folds_into_one_convolution():
     x = normal(64, 8, 8, 4)
-    variables = random_variables(RepConv(), x, False)
-    step = jax.jit(lambda v: RepConv().apply(v, x, True, mutable="batch_stats"))
+    variables = random_variables(RepConv(TINY), x, False)
+    step = jax.jit(lambda v: RepConv(TINY).apply(v, x, True, mutable="batch_stats"))
     for _ in range(120):  # until the stored statistics are this batch's
         trained, stats = step(variables)
         variables |= stats
-    np.testing.assert_allclose(RepConv().apply(variables, x, False), trained, atol=2e-3)
+    np.testing.assert_allclose(RepConv(TINY).apply(variables, x, False), trained, atol=2e-3)
 
 
 def test_loss_sums_layers_and_skips_padding():

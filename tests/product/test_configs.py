@@ -7,7 +7,7 @@ from rs_jax.schema import load_config
 
 def test_all_are_listed(cli):
     names = [line.split()[0] for line in cli("configs").out.splitlines()]
-    assert len(names) == 9
+    assert len(names) == 10
     assert {"demo_detection", "tacmt_r101_sarvg", "hq_s2anet_r18_cpu"} < set(names)
 
 
