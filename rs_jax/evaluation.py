@@ -26,6 +26,7 @@ from s2a_jax.decode import MIN_SCORE_FOR_AP
 from tacmt_jax.metrics import grounding_metrics
 
 log = logging.getLogger(__name__)
+_FEW_PHRASES = 50
 
 
 def evaluate(
@@ -111,6 +112,9 @@ def _grounding_scores(model: Grounder, phrases: list[Phrase], shuffle: bool) -> 
     rows_of = defaultdict(list)
     for row, phrase in enumerate(phrases):
         rows_of[phrase.image].append(row)
+    log.info(f"It has {len(phrases):,} phrases, on {len(rows_of):,} images.")
+    if len(phrases) < _FEW_PHRASES:
+        log.warning("That is too few for a steady score. Label more images, or hold more out.")
     boxes = np.empty((len(phrases), 4))
     for image, rows in tracked("Images", rows_of.items()):
         boxes[rows] = model.predict(image, [texts[row] for row in rows]).boxes

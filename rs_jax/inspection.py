@@ -19,7 +19,7 @@ from input_pipeline.splits import repeated_images
 from rs_core.errors import UserError
 from rs_core.files import reporting_failure
 from rs_core.progress import tracked
-from rs_jax.pictures import SAVED_SIDE, draw_polygons, save_picture, shrunk_size
+from rs_jax.pictures import SAVED_SIDE, draw_phrases, draw_polygons, save_picture, shrunk_size
 
 _READERS = 4  # threads, each of which may hold a whole decoded image
 
@@ -81,9 +81,11 @@ def report_lines(report: dict[str, Any]) -> Iterator[str]:
     """The same report, for reading."""
     yield f"{report['root']} ({report['format']})"
     yield f"images: {report['images']:,}, objects: {report['objects']:,}"
-    for key in ("missing_images", "unlabelled_images", "skipped_objects", "difficult_objects"):
+    for key in ("missing_images", "skipped_objects", "difficult_objects"):
         if report[key]:
             yield f"  {key.replace('_', ' ')}: {report[key]:,}"
+    if bare := report["unlabelled_images"]:
+        yield f"further images, with no labels: {bare:,} (in a test split, or named under problems)"
     splits = {name: counts.values() for name, counts in report["splits"].items()}
     sizes = {key.replace("_", " "): s.values() for key, s in report["sizes"].items() if s}
     yield from _table(("split", "images", "objects"), splits)
@@ -197,9 +199,13 @@ def _draw(
     path: Path,
 ) -> None:
     written = [n for r in records for n in ((r.text,) if isinstance(r, Phrase) else r.classes)]
-    index = {name: i for i, name in enumerate(dict.fromkeys([*class_names, *written]))}
     polygons = np.concatenate([_polygons(record) for record in records])
     polygons = polygons * np.divide(pixels.shape[:2], size)[::-1]
-    picture = draw_polygons(pixels, polygons, np.array([index[n] for n in written]), list(index))
+    if isinstance(records[0], Phrase):
+        picture = draw_phrases(pixels, polygons, written)
+    else:
+        index = {name: i for i, name in enumerate(dict.fromkeys([*class_names, *written]))}
+        labels = np.array([index[name] for name in written])
+        picture = draw_polygons(pixels, polygons, labels, list(index))
     with reporting_failure(path):
         save_picture(picture, path)

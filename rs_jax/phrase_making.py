@@ -4,8 +4,10 @@ import json
 import logging
 import os
 import zlib
+from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,8 @@ from rs_core.progress import tracked
 from rs_jax.read_settings import read_settings
 
 log = logging.getLogger(__name__)
+
+type Row = dict[str, Any]
 
 
 def make_phrases(
@@ -50,7 +54,7 @@ def make_phrases(
         dataset = read_detection(Path(data), read_settings(ReadOptions, overrides))
         require_usable(dataset)
         splits = _splits_with_images(dataset)
-        rows: dict[LabelledImage, list[str]] = {r: [] for part in splits.values() for r in part}
+        rows: dict[LabelledImage, list[Row]] = {r: [] for part in splits.values() for r in part}
         for record in tracked("Images", rows):
             rows[record] = _rows(record, out, kinds, per_image, seed)
         if not any(rows.values()):
@@ -79,8 +83,8 @@ def _splits_with_images(dataset: Dataset[LabelledImage]) -> dict[str, list[Label
 
 def _rows(
     record: LabelledImage, out: Path, kinds: Collection[str], most: int, seed: int
-) -> list[str]:
-    """An image's lines of JSON. They are the same whatever other images there are."""
+) -> list[Row]:
+    """An image's phrases. They are the same whatever other images there are."""
     assert record.image is not None
     height, width = image_size(record.image)
     facts = [fact for fact in facts_about(record, height, width) if fact.kind in kinds]
@@ -91,15 +95,16 @@ def _rows(
         kind, target, wordings = facts[index]
         corners = record.polygons[target].clip(0, (width, height))
         box = polygon_bounds(corners).round(2).tolist()
-        row = {"image": image, "phrase": str(rng.choice(wordings)), "box": box, "kind": kind}
-        rows.append(json.dumps(row) + "\n")
+        rows.append({"image": image, "phrase": str(rng.choice(wordings)), "box": box, "kind": kind})
     return rows
 
 
-def _write(folder: Path, split: str, rows_by_image: list[list[str]]) -> int:
+def _write(folder: Path, split: str, rows_by_image: list[list[Row]]) -> int:
     rows = [row for part in rows_by_image for row in part]
     if rows:
-        (folder / f"{split}.jsonl").write_text("".join(rows))
+        (folder / f"{split}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     described = sum(map(bool, rows_by_image))
     log.info(f"{split}: {len(rows):,} phrases, on {described:,} of {len(rows_by_image):,} images")
+    for kind, count in Counter(row["kind"] for row in rows).most_common():
+        log.info(f"  {kind}: {count:,}")
     return len(rows)

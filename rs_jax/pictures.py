@@ -42,17 +42,37 @@ def draw_polygons(
     """Draws [N, 4, 2] polygons on a [H, W, 3] uint8 image, which keeps its pixel coordinates.
 
     Args:
-        labels: [N] indices into `class_names`, which may as well be phrases.
+        labels: [N] indices into `class_names`.
         scores: [N], written beside the polygons where there are few enough to read.
     """
     picture = Image.fromarray(np.asarray(image)).convert("RGB")
     labels = np.asarray(labels, int)
     polygons = np.asarray(polygons, np.float64).reshape(-1, 4, 2)
-    text_size = max(12, max(picture.size) // 80)
     _draw_outlines(picture, polygons, labels)
     if scores is not None and len(scores) <= MAX_WRITTEN_SCORES:
-        _write_scores(picture, polygons, labels, np.asarray(scores), text_size)
-    return _with_legend(picture, _legend_entries(labels, class_names), text_size)
+        _write_scores(picture, polygons, labels, np.asarray(scores))
+    counts = zip(*np.unique(labels, return_counts=True), strict=True)
+    return _with_legend(picture, [(i, class_names[i] + f" ({n})" * int(n > 1)) for i, n in counts])
+
+
+def draw_phrases(
+    image: np.ndarray,
+    polygons: np.ndarray,
+    phrases: Sequence[str],
+    scores: np.ndarray | None = None,
+) -> Image.Image:
+    """As `draw_polygons`, but phrases share a colour where one's box would hide another's."""
+    picture = Image.fromarray(np.asarray(image)).convert("RGB")
+    near = max(2, max(picture.size) / 300)  # pixels: about a line's thickness
+    shown, labels = np.empty((0, 4, 2)), []
+    for polygon in polygons:
+        (same,) = np.nonzero((np.abs(shown - polygon) <= near).all(axis=(1, 2)))
+        labels.append(int(same[0]) if len(same) else len(shown))
+        shown = shown if len(same) else np.concatenate([shown, polygon[None]])
+    _draw_outlines(picture, shown, np.arange(len(shown)))
+    if scores is not None:
+        phrases = [f"{text} ({score:.2f})" for text, score in zip(phrases, scores, strict=True)]
+    return _with_legend(picture, sorted(zip(labels, phrases, strict=True)))
 
 
 def class_colour(label: int) -> Colour:
@@ -73,8 +93,9 @@ def _draw_outlines(picture: Image.Image, polygons: np.ndarray, labels: np.ndarra
 
 
 def _write_scores(
-    picture: Image.Image, polygons: np.ndarray, labels: np.ndarray, scores: np.ndarray, size: int
+    picture: Image.Image, polygons: np.ndarray, labels: np.ndarray, scores: np.ndarray
 ) -> None:
+    size = _text_size(picture)
     pen, font = ImageDraw.Draw(picture), _font(size, east_asian=False)
     corners = np.nan_to_num(polygons.min(axis=1)) - (0, 1.3 * size)
     places = np.clip(corners, 0, (picture.width - 2.4 * size, picture.height - 1.3 * size))
@@ -83,20 +104,22 @@ def _write_scores(
         pen.text((x, y), f"{score:.2f}", colour, font, stroke_width=1, stroke_fill="black")
 
 
-def _legend_entries(labels: np.ndarray, names: Sequence[str]) -> list[tuple[Colour | None, str]]:
-    present, counts = np.unique(labels, return_counts=True)
+def _text_size(picture: Image.Image) -> int:
+    return max(12, max(picture.size) // 80)
+
+
+def _legend_entries(named: list[tuple[int, str]]) -> list[tuple[Colour | None, str]]:
     entries: list[tuple[Colour | None, str]] = [
-        (class_colour(label), " ".join(names[label].split()) + (f" ({count})" * int(count > 1)))
-        for label, count in zip(present[:MAX_LEGEND_ENTRIES], counts, strict=False)
+        (class_colour(label), " ".join(text.split())) for label, text in named[:MAX_LEGEND_ENTRIES]
     ]
-    if len(present) > len(entries):
-        entries.append((None, f"and {len(present) - len(entries)} more"))
+    if len(named) > len(entries):
+        entries.append((None, f"and {len(named) - len(entries)} more"))
     return entries or [(None, "no objects")]
 
 
-def _with_legend(
-    picture: Image.Image, entries: list[tuple[Colour | None, str]], size: int
-) -> Image.Image:
+def _with_legend(picture: Image.Image, named: list[tuple[int, str]]) -> Image.Image:
+    """`named` holds each entry's label, which gives its colour, and its text."""
+    entries, size = _legend_entries(named), _text_size(picture)
     font = _font(size, east_asian=any(max(text, default="") >= "\u2e80" for _, text in entries))
     width, margin, line = max(picture.width, MIN_WIDTH), size // 2, round(1.5 * size)
     indent, placed = size + margin, []

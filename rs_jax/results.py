@@ -95,7 +95,9 @@ class Detections:
 
     def plot(self, max_side: int = PLOT_SIDE) -> Image.Image:
         """The image with its objects and a legend, shrunk to at most `max_side` pixels."""
-        return _plot(self, self.labels, self.class_names, max_side)
+        from rs_jax.pictures import draw_polygons
+
+        return draw_polygons(*_shrunk(self, max_side), self.labels, self.class_names, self.scores)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,19 +135,21 @@ class Groundings:
 
     def plot(self, max_side: int = PLOT_SIDE) -> Image.Image:
         """The image with its boxes and phrases, shrunk to at most `max_side` pixels."""
-        return _plot(self, np.arange(len(self)), self.phrases, max_side)
+        from rs_jax.pictures import draw_phrases
+
+        return draw_phrases(*_shrunk(self, max_side), self.phrases, self.scores)
 
 
 type Result = Detections | Groundings
 
 
-def _plot(result: Result, labels: np.ndarray, names: Sequence[str], max_side: int) -> Image.Image:
+def _shrunk(result: Result, max_side: int) -> tuple[np.ndarray, np.ndarray]:
+    """The image's pixels, and the polygons on them."""
     from input_pipeline.rasters import open_scene
-    from rs_jax.pictures import draw_polygons, shrunk_size
+    from rs_jax.pictures import shrunk_size
 
     source = result.source
     height, width = shrunk_size(source.height, source.width, max_side)
     with open_scene(source.image, source.radiometry) as scene:
         pixels, _ = scene.read(size=(height, width))
-    polygons = result.polygons * (width / source.width, height / source.height)
-    return draw_polygons(pixels, polygons, labels, names, result.scores)
+    return pixels, result.polygons * (width / source.width, height / source.height)

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from input_pipeline.polygons import boxes_to_polygons, upright_to_polygons
 from rs_core.training.loop import Example
 from rs_core.training.task import Batch
-from rs_jax.pictures import draw_polygons, save_picture
+from rs_jax.pictures import draw_phrases, draw_polygons, save_picture
 from rs_jax.runs import Run
 from s2a_jax.decode import MIN_SCORE
 from tacmt_jax.text import Text
@@ -34,5 +33,4 @@ def _detections(tile: Batch, found: Any, run: Run) -> Image.Image:
 def _answers(example: Batch, found: Any, text: Text) -> Image.Image:
     boxes = found.boxes[example["valid"]]
     phrases = [text.spell(tokens[0]) for tokens in example["tokens"][example["valid"]]]
-    polygons = upright_to_polygons(boxes)
-    return draw_polygons(example["image"], polygons, np.arange(len(boxes)), phrases)
+    return draw_phrases(example["image"], upright_to_polygons(boxes), phrases)

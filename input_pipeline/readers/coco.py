@@ -23,6 +23,14 @@ def find(folder: Folder) -> list[Path]:
     return [p for p, start in starts.items() if start.lstrip()[:1] != "[" and _KEYS.search(start)]
 
 
+def lists_images_only(path: Path) -> bool:
+    """As the `test_info.json` in DOTA's download does."""
+    try:
+        return not text.read_json(path, "image_id").get("annotations")
+    except BadLabel:
+        return False  # `read` says what is wrong with it
+
+
 def read(paths: list[Path], folder: Folder, options: ReadOptions) -> Reading:
     reading = Reading()
     for path in paths:

@@ -62,6 +62,8 @@ def _read(root: Path, options: ReadOptions, formats: dict[str, ModuleType], kind
     found = _find(folder, formats)
     if not found:
         raise UserError(_nothing_found(folder, formats, kind))
+    if len(found) > 1 and all(map(coco.lists_images_only, found.get("coco", []))):
+        found.pop("coco", None)
     if len(found) > 1:
         raise UserError(
             f"{root} holds labels in more than one format: {_examples(found, folder)}. "

@@ -86,7 +86,9 @@ class Checkpoints:
             ) from error
 
     def variables(self, which: Which, target: Variables) -> Variables:
-        return self.restore(self.step_of(which), {"variables": target})["variables"]
+        step = self.step_of(which)
+        log.info(f"Using the checkpoint of step {step}.")
+        return self.restore(step, {"variables": target})["variables"]
 
 
 def newest_intact(

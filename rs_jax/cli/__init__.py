@@ -16,6 +16,7 @@ from rs_jax.cli.evaluate import evaluate
 from rs_jax.cli.export import export
 from rs_jax.cli.generate import generate
 from rs_jax.cli.inspect import inspect
+from rs_jax.cli.options import with_set_repeated
 from rs_jax.cli.phrases import phrases
 from rs_jax.cli.predict import predict
 from rs_jax.cli.score import score
@@ -43,6 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Runs a command and exits. A user's mistake is one message and status 2."""
     if arguments is None:
         _tune_process()
+        arguments = sys.argv[1:]
     app = typer.Typer(
         help="Find things in radar and aerial images.",
         add_completion=False,
@@ -57,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         logger.handlers, logger.propagate = [_StandardError()], False
         logger.setLevel(logging.INFO)
     try:
-        app(arguments, prog_name="rs-jax")
+        app(with_set_repeated(arguments), prog_name="rs-jax")
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

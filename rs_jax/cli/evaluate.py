@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from rs_jax.cli.options import CheckpointOption, RunArgument, SetOption, which_checkpoint
-from rs_jax.cli.score import (
+from rs_jax.cli.reports import (
     APOption,
     JsonOption,
     MoreIoUsOption,

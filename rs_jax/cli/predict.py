@@ -1,6 +1,7 @@
 """`rs-jax predict`."""
 
 import json
+import logging
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,8 @@ import typer
 
 from rs_core.errors import UserError
 from rs_jax.cli.options import CheckpointOption, RunArgument, SetOption, which_checkpoint
+
+log = logging.getLogger(__name__)
 
 
 def _option(help: str, *names: str, panel: str = "Detection") -> Any:
@@ -46,7 +49,7 @@ def predict(
     ] = None,
     flips: Annotated[bool | None, _option("Also search the flipped image.", "--flips")] = None,
     match_resolution: Annotated[
-        bool | None, _option("Resample to the ground resolution trained on; on by default.")
+        bool | None, _option("Resample to the ground resolution trained on, if the run knows it.")
     ] = None,
     checkpoint: CheckpointOption = "best",
     settings: SetOption = None,
@@ -81,6 +84,7 @@ def predict(
     )
     for path in out if out and results else ():
         outputs.save(results, path)
+    log.info(f"{sum(map(len, results)):,} box(es) in {len(results):,} image(s).")
     if as_json or not out:
         print(json.dumps(outputs.as_json(results)))
     if failed:

@@ -1,35 +1,20 @@
 """`rs-jax score`: any tool's detections against label files."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from rs_jax.cli.options import ReadOption
-
-if TYPE_CHECKING:
-    from rs_jax.scoring import Report
-
-RulesOption = Annotated[
-    Literal["v1.0", "v1.5", "v2.0"],
-    typer.Option(
-        "--rules", help="DOTA's rules: v1.0 leaves difficult objects out, others count them."
-    ),
-]
-APOption = Annotated[
-    Literal["11-point", "area"],
-    typer.Option("--ap", help="Average 11 recall levels, as DOTA does, or the whole curve."),
-]
-MoreIoUsOption = Annotated[
-    bool, typer.Option("--more-ious", help="Also give AP at IoU 0.75, and over 0.5 to 0.95.")
-]
-PlotOption = Annotated[
-    Path | None,
-    typer.Option("--plot", help="Draw precision-recall curves to a .png, .jpg, .svg or .pdf file."),
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object, not a table.")]
+from rs_jax.cli.reports import (
+    APOption,
+    JsonOption,
+    MoreIoUsOption,
+    PlotOption,
+    RulesOption,
+    show_report,
+)
 
 
 def score(
@@ -69,13 +54,3 @@ def score(
     truths = labels_to_score(dataset, submission.scene_names, split)
     found = paired(submission, truths, skip_unlabelled)
     show_report(score_candidates(found, truths, ScoreOptions(rules, ap, more_ious)), as_json, plot)
-
-
-def show_report(report: "Report", as_json: bool, plot: Path | None) -> None:
-    """Prints a report, and draws its curves where `plot` is given."""
-    if as_json:
-        print(json.dumps(report.as_json()))
-    else:
-        report.print()
-    if plot:
-        report.plot(plot)

@@ -10,7 +10,6 @@ from rs_jax.cli.options import SetOption
 
 def train(
     config: Annotated[str, typer.Option(help="A YAML file, or a name from `rs-jax configs`.")],
-    more: Annotated[list[str] | None, typer.Argument(hidden=True)] = None,
     workdir: Annotated[
         Path | None, typer.Option(help="The run folder; runs/<config> by default.")
     ] = None,
@@ -35,4 +34,4 @@ def train(
         join_cluster()
     from rs_jax import training
 
-    training.train(config, workdir, [*(settings or []), *(more or [])])  # --set a=1 b=2
+    training.train(config, workdir, settings or ())

@@ -212,6 +212,7 @@ def download(tmp_path):
         }.items():
             write(tmp_path / split / folder / f"{name}.txt", SHIP.replace("ship", label))
     image(tmp_path / "test/images/P2.png")
+    write(tmp_path / "test/test_info.json", '{"images": [{"file_name": "P2.png", "id": 1}]}')
     return tmp_path
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from rs_core.errors import UserError
+from rs_jax.cli.options import with_set_repeated
 from rs_jax.config import shipped_configs
 from rs_jax.schema import load_config
 
@@ -68,3 +69,11 @@ def test_a_wrong_file_is_explained(tmp_path, text, message):
     (tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(UserError, match=message):
         load_config(tmp_path / "mine.yaml")
+
+
+def test_more_settings_can_follow_one_set(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "day=1.tif").touch()
+    typed = "--text a=b c=d --set=a.b=1 c=2 d=[3] day=1.tif e=5"
+    read = "--text a=b c=d --set=a.b=1 --set c=2 --set d=[3] day=1.tif e=5"
+    assert with_set_repeated(typed.split()) == read.split()

@@ -61,14 +61,14 @@ def label(image, target):
 def desk(tmp_path_factory):
     """A folder with every file that the manual names, and its two runs."""
     with chdir(folder := tmp_path_factory.mktemp("manual")):
-        write_scenes(Path("DOTA"), GeneratedScenes(train=4, val=2, test=2))
-        shutil.copytree("DOTA", "PHRASES")
-        for name in ("DATA", "SSDD", "SCENES"):
-            shutil.copytree("DOTA", name, ignore=shutil.ignore_patterns("*.jsonl"))
+        write_scenes(Path("PHRASES"), GeneratedScenes(train=4, val=2, test=2))
+        for name in ("DATA", "DOTA", "SSDD", "SCENES"):
+            shutil.copytree("PHRASES", name, ignore=shutil.ignore_patterns("*.jsonl"))
         chip = np.asarray(Image.open("DOTA/val/images/val_00000.png"))
         write_raster(Path("scene.tif"), np.tile(chip, (8, 8)), **UTM)
         write_raster(Path("chip.tif"), chip, **UTM)
         write_raster(Path("new/images/a.tif"), chip, **UTM)
+        label("chip.tif", "sea.geojson")
         Image.fromarray(chip).save("chip.png")
         Path("questions.csv").write_text("image,phrase\nchip.tif,the leftmost ship\n")
         label("DOTA/val/images/val_00000.png", "results.zip")

@@ -18,7 +18,7 @@ from input_pipeline.rasters import open_scene
 from input_pipeline.readers import read_detection, read_grounding
 from rs_core.errors import UserError
 from rs_jax import outputs
-from rs_jax.pictures import class_colour, draw_polygons
+from rs_jax.pictures import class_colour, draw_phrases, draw_polygons
 from rs_jax.results import Detections, Groundings, Source
 from tests.data.raster_files import UTM, control_points, write_raster
 
@@ -272,3 +272,12 @@ def test_gdal_finds_the_boxes_where_they_were_put_on_real_scenes(shared, tmp_pat
     expected = shapely.polygons(np.loadtxt(printed.splitlines()).reshape(-1, 4, 2))
     pixel = np.sqrt(shapely.area(expected) / result.boxes[:, 2:4].prod(axis=1))
     assert (shapely.hausdorff_distance(shapes, expected) / pixel).max() < 0.01
+
+
+def test_no_phrase_has_a_colour_that_another_box_hides():
+    square = np.float32([[10, 10], [50, 10], [50, 50], [10, 50]])
+    polygons = np.stack([square, square + 100, square + 1])
+    picture = np.asarray(draw_phrases(np.zeros((200, 200, 3), np.uint8), polygons, "abc"))
+    for part in (picture[:200], picture[200:]):  # the image, and its legend
+        shown = [(part == class_colour(label)).all(axis=-1).any() for label in range(3)]
+        assert shown == [True, True, False]

@@ -138,6 +138,7 @@ def test_the_output_keeps_the_splits_and_reads_as_grounding_data(cli, tmp_path):
         write(data / "ImageSets" / f"{split}.txt", names)
     done = cli("phrases", data, data.parent / "phrases", "--per-image", 3)
     assert done.status == 0 and "train: 4 phrases, on 2 of 2 images" in done.err
+    assert "  class: " in done.err
     assert "1 images of `unlisted`" in done.err
 
     moved = shutil.move(data.parent, tmp_path / "moved")
