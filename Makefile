@@ -46,7 +46,7 @@ test-slow: $(INSTALLED)
 
 # PyTorch is several gigabytes, and only these comparisons need it. It stays off the normal path.
 .venv/torch: | $(INSTALLED)
-	$(BIN)/pip install --quiet --target $@.part --constraint requirements.txt --group torch
+	$(BIN)/pip install --quiet --no-compile --target $@.part --constraint requirements.txt --group torch
 	mv $@.part $@
 
 test-torch: .venv/torch

@@ -83,8 +83,8 @@ def _train(config: str, folder: Path, overrides: list[str]) -> float:
     record = folder / "minutes.txt"
     if not record.exists():
         start = time.monotonic()
-        command = [sys.executable, _TRAIN, "--config", config, "--workdir", folder, "--set"]
-        if status := subprocess.run([*command, *overrides], stdout=sys.stderr).returncode:
+        command = [sys.executable, str(_TRAIN), "--config", config, "--workdir", str(folder)]
+        if status := subprocess.run([*command, "--set", *overrides], stdout=sys.stderr).returncode:
             raise typer.Exit(status)
         record.write_text(str((time.monotonic() - start) / 60))
     return float(record.read_text())

@@ -15,6 +15,8 @@ TINY_GROUNDER = [
     "model.backbone.width=8",
     "model.width=16",
     "model.decoder_layers=1",
+    "model.proposals=true",
+    "model.coarse_text=true",
     "data.image_size=64",
     "train.batch_size=2",
 ]

@@ -27,7 +27,7 @@ def test_the_table_has_each_runs_last_scores_and_finished_runs_are_kept(
         config = load_config(command[3], command[7:])
         trained.append((config.train.steps, config.train.seed, config.data.root))
         lines = [{"loss": 1}, {"mAP": len(trained) / 10, "all-point mAP": config.model.sea}]
-        (folder := command[5]).mkdir()
+        (folder := Path(command[5])).mkdir()
         (folder / "metrics.jsonl").write_text("\n".join(map(json.dumps, lines)))
         return CompletedProcess(command, 0)
 
