@@ -9,7 +9,6 @@ augment:
   shrink_to: []
 model:
   selection_loss: true
-  proposals: true
 train:
   optimizer: muon
   rate: 0.0005
